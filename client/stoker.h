@@ -1,0 +1,193 @@
+/* libstoker: batches of training images from the Stoker daemon.
+ *
+ * A function that returns stoker_status leaves a message for stoker_error_message() when it fails.
+ * The library starts no thread, handles no signal, and never prints or exits.
+ *
+ * Calls that wait take `timeout_ms` (negative: no limit). They return STOKER_AGAIN when it runs
+ * out or a signal arrives. Nothing is lost: call again to go on waiting.
+ *
+ * Use a loader from one thread at a time. Batches, and datasets once listed, may be used and
+ * released from any thread. */
+#ifndef STOKER_H
+#define STOKER_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+typedef struct stoker_options stoker_options;
+typedef struct stoker_dataset stoker_dataset;
+typedef struct stoker_loader stoker_loader;
+typedef struct stoker_batch stoker_batch;
+typedef struct stoker_tensor stoker_tensor;
+
+/* Failures are negative. Later releases may add more of them. */
+typedef enum stoker_status {
+    STOKER_OK = 0,
+    STOKER_AGAIN = 1,              /* not done yet */
+    STOKER_END = 2,                /* the pass has no more batches */
+    STOKER_ERROR_ARGUMENT = -1,    /* a wrong option, operation or saved state */
+    STOKER_ERROR_UNSUPPORTED = -2, /* something that this build or this daemon cannot do */
+    STOKER_ERROR_DATASET = -3,     /* the dataset as a whole cannot be used */
+    STOKER_ERROR_SAMPLE = -4,      /* one file is bad; see stoker_error_path() */
+    STOKER_ERROR_MEMORY = -5,      /* over the daemon's budget, or out of memory */
+    STOKER_ERROR_SYSTEM = -6,      /* a system call failed, retries included */
+    STOKER_ERROR_DAEMON = -7,      /* no daemon can be reached, or it refuses this client */
+    STOKER_ERROR_PROTOCOL = -8,    /* the other end sent something malformed */
+    STOKER_ERROR_DEVICE = -9,      /* the GPU or its driver */
+} stoker_status;
+
+typedef enum stoker_dtype {
+    STOKER_FLOAT16 = 0,
+    STOKER_BFLOAT16 = 1,
+    STOKER_FLOAT32 = 2,
+    STOKER_UINT8 = 3,
+    STOKER_INT64 = 4,
+    STOKER_BOOL = 5, /* one byte, 0 or 1 */
+} stoker_dtype;
+
+/* The release of this library, such as "0.1.0". */
+const char *stoker_version(void);
+
+/* This thread's last failure, valid until its next one. The path names the bad file after
+ * STOKER_ERROR_SAMPLE and is "" otherwise. Both hold file names as they are, in any bytes. */
+const char *stoker_error_message(void);
+const char *stoker_error_path(void);
+
+/* ---- Options ----
+ *
+ *   batch_size  required by loaders   rank, world_size  0, 1
+ *   shuffle     false | true          seed              0 to 2^64 - 1
+ *   drop_last   false | true          pad               true | false
+ *   dtype       float16 | bfloat16 | float32 | uint8
+ *   layout      NHWC | NCHW           ragged            false | true
+ *   on_error    raise | replace       device            cpu | cuda | cuda:N
+ *   compute     auto | cpu | gpu      cache             auto | none | memory | disk
+ *   socket      a path; by default $STOKER_SOCKET, else a daemon is found or started
+ *
+ * The first value is the default. Whatever takes options copies them, and takes NULL for none. */
+
+stoker_options *stoker_options_new(void); /* NULL when out of memory */
+stoker_status stoker_options_set(stoker_options *options, const char *name, const char *value);
+void stoker_options_free(stoker_options *options);
+
+/* ---- Datasets ---- */
+
+/* A folder with one subfolder of images per class. The daemon lists it: the dataset is usable once
+ * stoker_dataset_wait() has returned STOKER_OK. Of the options, only `socket` matters. */
+stoker_status stoker_dataset_from_folder(const char *root, const stoker_options *options,
+                                         stoker_dataset **dataset);
+stoker_status stoker_dataset_wait(stoker_dataset *dataset, int timeout_ms);
+
+/* `count` files and their labels, usable at once and with no daemon. `names` holds the paths back
+ * to back, each ended by a NUL, in `names_size` bytes. They are absolute, or relative to `root`. */
+stoker_status stoker_dataset_from_files(const char *root, const char *names, size_t names_size,
+                                        const int64_t *labels, size_t count,
+                                        stoker_dataset **dataset);
+
+/* What these return lives as long as the dataset. An index out of range gives NULL. */
+size_t stoker_dataset_size(const stoker_dataset *dataset);
+const char *stoker_dataset_root(const stoker_dataset *dataset); /* absolute */
+const char *stoker_dataset_name(const stoker_dataset *dataset, size_t index); /* as listed */
+const int64_t *stoker_dataset_labels(const stoker_dataset *dataset);
+size_t stoker_dataset_class_count(const stoker_dataset *dataset);
+const char *stoker_dataset_class_name(const stoker_dataset *dataset, size_t index);
+/* 32 hexadecimal digits over the names and labels, so equal for copies of a dataset. */
+const char *stoker_dataset_fingerprint(const stoker_dataset *dataset);
+
+/* Loaders that use the dataset keep it alive. */
+void stoker_dataset_free(stoker_dataset *dataset);
+
+/* ---- Loaders ---- */
+
+/* `transform` is a JSON list of operations, named and filled like those of stoker.proto:
+ *
+ *   [{"random_resized_crop": {"size": [224, 224]}}, {"random_horizontal_flip": {"p": 0.5}}]
+ *
+ * No daemon is contacted yet. */
+stoker_status stoker_loader_new(stoker_dataset *dataset, const char *transform,
+                                const stoker_options *options, stoker_loader **loader);
+
+/* Reaches the daemon and has it check the transform. Optional: stoker_loader_next() does the same,
+ * and does it again when the daemon has died or this process is a forked child. */
+stoker_status stoker_loader_connect(stoker_loader *loader, int timeout_ms);
+
+/* This rank's batches in a whole epoch. */
+uint64_t stoker_loader_length(const stoker_loader *loader);
+
+/* Sets the epoch of the next pass. A position loaded for that same epoch is kept. */
+void stoker_loader_set_epoch(stoker_loader *loader, uint64_t epoch);
+
+/* Begins a pass and ends any earlier one. Each pass advances the epoch. Never waits. */
+stoker_status stoker_loader_start(stoker_loader *loader);
+
+/* Begins a pass over `indices`, this rank's whole epoch, in place of the loader's own order. The
+ * k-th has position k * world_size + rank, and those before a loaded position are skipped.
+ * `batch_sizes` cuts them into `batch_count` batches; with NULL, batch_size and drop_last do. */
+stoker_status stoker_loader_start_order(stoker_loader *loader, const int64_t *indices, size_t count,
+                                        const uint32_t *batch_sizes, size_t batch_count);
+
+/* The pass's next batch, or STOKER_END. The pass survives a failure: after STOKER_ERROR_SAMPLE the
+ * next call gives that step with its bad files replaced, and after any other it tries again. */
+stoker_status stoker_loader_next(stoker_loader *loader, int timeout_ms, stoker_batch **batch);
+
+/* Ends the pass early, so that the daemon stops working ahead. The saved position stays. */
+void stoker_loader_stop(stoker_loader *loader);
+
+/* Takes the oldest warning (a replaced file, a restarted daemon), or returns NULL. It is valid
+ * until the next call on this loader. */
+const char *stoker_loader_take_warning(stoker_loader *loader);
+
+/* The position as a JSON object, equal on all ranks, valid until the next call on this loader. */
+const char *stoker_loader_save(stoker_loader *loader);
+
+/* Ends any pass and makes the next one continue from `state`, with its seed, at any batch size and
+ * world size. A state of another dataset is refused and changes nothing. */
+stoker_status stoker_loader_load(stoker_loader *loader, const char *state);
+
+/* Batches that are still referenced stay valid and unchanged. */
+void stoker_loader_free(stoker_loader *loader);
+
+/* ---- Batches ----
+ *
+ * A batch is a list of named tensors: "images", then per sample "labels" and "indices" (int64) and
+ * "valid" (bool). With `ragged`, there is one three-dimensional "images" tensor per sample, in
+ * order. Tensors are contiguous, writable, aligned to 256 bytes, and live as long as the batch. */
+
+size_t stoker_batch_tensor_count(const stoker_batch *batch);
+const stoker_tensor *stoker_batch_tensor(const stoker_batch *batch, size_t index);
+const stoker_tensor *stoker_batch_find(const stoker_batch *batch, const char *name); /* or NULL */
+
+/* A batch starts with one reference, and its memory is reused when the last is dropped. Neither
+ * call waits for the daemon or for a thread that is inside stoker_loader_next(). */
+stoker_batch *stoker_batch_ref(stoker_batch *batch);
+void stoker_batch_unref(stoker_batch *batch);
+
+const char *stoker_tensor_name(const stoker_tensor *tensor);
+stoker_dtype stoker_tensor_dtype(const stoker_tensor *tensor);
+size_t stoker_tensor_ndim(const stoker_tensor *tensor);
+const int64_t *stoker_tensor_shape(const stoker_tensor *tensor);
+void *stoker_tensor_data(const stoker_tensor *tensor);
+/* The CUDA device, in this process's numbering, that the data lies on; -1 for host memory. */
+int stoker_tensor_device(const stoker_tensor *tensor);
+
+/* ---- The daemon ---- */
+
+/* The daemon's status as JSON, which the caller passes to free(). These two never start a daemon,
+ * and fail with STOKER_ERROR_DAEMON when `timeout_ms` runs out. `socket` may be NULL. */
+stoker_status stoker_daemon_status(const char *socket, int timeout_ms, char **json);
+/* Returns once the daemon has gone. */
+stoker_status stoker_daemon_stop(const char *socket, int timeout_ms);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
