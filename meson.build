@@ -23,5 +23,39 @@ top = include_directories('.')
 threads = dependency('threads')
 libm = cc.find_library('m')
 
+# CUDA needs only cuda.h to build, since the driver is loaded at run time. The Toolkit is the first
+# of $CUDA_HOME, $CUDA_PATH, the one that holds nvcc, and /usr/local/cuda; else the compiler's path.
+cuda_headers = dependency('', required: false)
+if not get_option('cuda').disabled()
+  fs = import('fs')
+  cuda_roots = []
+  foreach variable : ['CUDA_HOME', 'CUDA_PATH']
+    cuda_roots += run_command('printenv', variable, check: false).stdout().strip()
+  endforeach
+  nvcc = find_program('nvcc', required: false)
+  if nvcc.found()
+    nvcc_path = run_command('realpath', nvcc.full_path(), check: true).stdout().strip()
+    cuda_roots += fs.parent(fs.parent(nvcc_path))
+  endif
+  cuda_include = []
+  foreach root : cuda_roots + ['/usr/local/cuda']
+    # The second is conda's layout.
+    foreach part : ['include', 'targets/@0@-linux/include'.format(host_machine.cpu_family())]
+      if cuda_include.length() == 0 and root != '' and fs.is_file(root / part / 'cuda.h')
+        cuda_include += root / part
+      endif
+    endforeach
+  endforeach
+  if cuda_include == ['/usr/include']
+    cuda_include = [] # naming it would break #include_next
+  endif
+  cuda_toolkit = declare_dependency(
+    include_directories: include_directories(cuda_include, is_system: true),
+  )
+  if cc.has_header('cuda.h', dependencies: cuda_toolkit, required: get_option('cuda'))
+    cuda_headers = cuda_toolkit
+  endif
+endif
+
 subdir('kernels')
 subdir('tests')
