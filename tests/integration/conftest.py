@@ -1,0 +1,139 @@
+"""Fixtures that give each test its own daemons, in a directory that nothing else uses."""
+
+import contextlib
+import gc
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("helpers")
+
+import helpers  # noqa: E402
+
+if not helpers.INSTALLED:
+    PACKAGE = str(helpers.BUILD / "client" / "python")
+    sys.path.insert(0, PACKAGE)
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [PACKAGE, os.getenv("PYTHONPATH")]))
+
+FAILED = pytest.StashKey()
+
+
+def pytest_report_header():
+    return f"stokerd: {helpers.program('stokerd')}"
+
+
+def pytest_collection_finish():
+    # Every test ends with a collection, which need not walk through all the imported modules.
+    gc.freeze()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.when == "call":
+        item.stash[FAILED] = not report.passed
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_outside_daemon(tmp_path_factory):
+    """Covers fixtures of a wider scope than `private_dir`."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STOKER_SOCKET", str(tmp_path_factory.getbasetemp() / "absent"))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def private_dir(monkeypatch):
+    """A directory with a path short enough for sockets, which clients are confined to.
+
+    $STOKER_SOCKET names `socket` in it. A test that unsets that gets personal daemons under `run`,
+    and they are stopped afterwards.
+    """
+    directory = Path(tempfile.mkdtemp(prefix="stoker-", dir="/tmp"))
+    runtime = directory / "run"
+    runtime.mkdir(mode=0o700)
+    monkeypatch.setenv("STOKER_SOCKET", str(directory / "socket"))
+    monkeypatch.setenv("STOKER_RUNTIME_DIR", str(runtime))
+    yield directory
+    for path in list(runtime.rglob("*")):
+        if path.is_socket():
+            helpers.stokerctl("--socket", path, "stop")
+    shutil.rmtree(directory)
+
+
+@pytest.fixture
+def start_daemon(private_dir, request):
+    """start_daemon(threads=2, simd="c", ...) returns a helpers.Daemon.
+
+    It listens on $STOKER_SOCKET unless another daemon still does, or socket= says otherwise. After
+    the test, its descriptors must come back and it must stop cleanly.
+    """
+    daemons = []
+
+    def start(socket=None, **options):
+        if socket is None:
+            socket = private_dir / "socket"
+            if any(each.socket == str(socket) and each.process.poll() is None for each in daemons):
+                socket = private_dir / f"socket{len(daemons)}"
+        cache_dir = options.pop("cache_dir", private_dir / f"cache{len(daemons)}")
+        daemons.append(helpers.Daemon(socket, cache_dir, **options))
+        return daemons[-1]
+
+    yield start
+    gc.collect()
+    with contextlib.ExitStack() as stack:
+        for each in daemons:
+            stack.callback(each.stop)
+        for each in daemons:
+            # The traceback of a failed test keeps its loaders open.
+            if each.process.poll() is None and not request.node.stash.get(FAILED, True):
+                each.resume()
+                each.wait_for_descriptors()
+
+
+@pytest.fixture
+def daemon(start_daemon):
+    """A daemon on $STOKER_SOCKET."""
+    return start_daemon()
+
+
+@pytest.fixture
+def spawn(start_daemon):
+    """spawn(code, *arguments, **popen) starts Python with text pipes on its stdin and stdout.
+
+    Whatever still runs after the test is killed, before the daemons are checked.
+    """
+    processes = []
+
+    def start(code, *arguments, **popen):
+        popen = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, **popen}
+        processes.append(subprocess.Popen(helpers.python_command(code, *arguments), **popen))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        with contextlib.suppress(BrokenPipeError), process:
+            process.kill()
+
+
+@pytest.fixture(scope="session")
+def folder(tmp_path_factory):
+    """50 small JPEGs of different sizes in 3 classes. Shared, so never change it."""
+    return helpers.make_folder(tmp_path_factory.mktemp("folder"), 50)
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """The real photos of $STOKER_TEST_DATA, linked into 5 classes. Skips without them."""
+    root = tmp_path_factory.mktemp("photos")
+    for index, path in enumerate(sorted(helpers.real_data("photos").glob("*.JPEG"))):
+        link = root / f"class{index % 5}" / path.name
+        link.parent.mkdir(exist_ok=True)
+        link.symlink_to(path)
+    return root

@@ -1,0 +1,238 @@
+"""What the integration tests share: the programs under test, a daemon, and made-up datasets.
+
+$STOKER_BUILD names the build folder (default build/release), or is "installed" for the installed
+package. $STOKER_DAEMON names another stokerd, such as one built with a sanitizer.
+"""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+import textwrap
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from PIL import Image
+
+SOURCE = Path(__file__).resolve().parents[2]
+INSTALLED = os.environ.get("STOKER_BUILD") == "installed"
+BUILD = None if INSTALLED else SOURCE / os.environ.get("STOKER_BUILD", "build/release")
+
+MEAN = (0.485, 0.456, 0.406)
+STD = (0.229, 0.224, 0.225)
+
+# Long enough for a sanitizer on a loaded machine. Only a failing test waits this long.
+PATIENCE = 30
+
+SANITIZER_REPORT = re.compile(r"Sanitizer|runtime error:")
+
+
+def program(name):
+    """The path of stokerd or stokerctl."""
+    if name == "stokerd" and os.environ.get("STOKER_DAEMON"):
+        return str(SOURCE / os.environ["STOKER_DAEMON"])
+    if INSTALLED:
+        return shutil.which(name, path=sysconfig.get_path("scripts")) or shutil.which(name)
+    return str(BUILD / name)
+
+
+def stokerctl(*arguments):
+    command = [program("stokerctl"), *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=False)
+
+
+def wait_until(condition, what, timeout=PATIENCE):
+    """Polls for a state that has no event to wait on, and returns the condition's true value."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            pytest.fail(f"timed out waiting until {what() if callable(what) else what}")
+        time.sleep(0.005)
+    return value
+
+
+def python_command(code, *arguments):
+    """The command that runs `code`, which may be indented, in a new interpreter."""
+    return [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
+
+
+def run_python(code, *arguments, **options):
+    """Runs `code` in a new interpreter, which must succeed, and returns what it printed."""
+    command = python_command(code, *arguments)
+    options.setdefault("timeout", 2 * PATIENCE)
+    result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+# ---- The daemon ----
+
+
+class DaemonRefusedError(Exception):
+    """stokerd exited instead of listening. The message is what it printed."""
+
+
+class Daemon:
+    """A stokerd that is ready for clients. A keyword such as threads=2 becomes --threads 2."""
+
+    def __init__(self, socket, cache_dir, *, popen=None, **options):
+        self.socket = str(socket)
+        self.cache_dir = Path(cache_dir)
+        command = [program("stokerd"), "--socket", self.socket, "--cache-dir", str(cache_dir)]
+        for name, value in options.items():
+            command += ["--" + name.replace("_", "-"), str(value)]
+        self.process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, **(popen or {})
+        )
+        self.pid = self.process.pid
+        self._killed = False
+        self._lines = []
+        self._started = threading.Event()
+        self._reader = threading.Thread(target=self._read_log, daemon=True)
+        self._reader.start()
+        self._started.wait(PATIENCE)
+        if "listening on" not in self.log:
+            self.kill()
+            raise DaemonRefusedError(self.log)
+        self._idle_descriptors = self.descriptors()
+
+    def _read_log(self):
+        with self.process.stderr as stream:
+            for line in stream:
+                self._lines.append(line.decode(errors="backslashreplace"))
+                if b"listening on" in line:
+                    self._started.set()
+        self._started.set()
+
+    @property
+    def log(self):
+        return "".join(self._lines)
+
+    def status(self):
+        result = stokerctl("--socket", self.socket, "status", "--json")
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)
+
+    def descriptors(self):
+        """What each open descriptor refers to."""
+        found = []
+        for link in Path(f"/proc/{self.pid}/fd").iterdir():
+            try:
+                found.append(os.readlink(link))
+            except FileNotFoundError:
+                continue
+        return sorted(found)
+
+    def wait_for_descriptors(self):
+        """Waits until no more descriptors are open than before the first client."""
+        wait_until(
+            lambda: len(self.descriptors()) <= len(self._idle_descriptors),
+            lambda: f"the daemon's {self.descriptors()} are back to {self._idle_descriptors}",
+        )
+
+    def pause(self):
+        """Freezes the daemon until resume(), so that clients have to wait."""
+        self.process.send_signal(signal.SIGSTOP)
+        process = psutil.Process(self.pid)
+        wait_until(lambda: process.status() == psutil.STATUS_STOPPED, "the daemon is stopped")
+
+    def resume(self):
+        self.process.send_signal(signal.SIGCONT)
+
+    def kill(self):
+        """SIGKILL, on purpose: stop() will not hold the exit status against it."""
+        self._killed = True
+        self.process.kill()
+        self.process.wait()
+        self._reader.join(PATIENCE)
+
+    def stop(self):
+        """SIGTERM, after which the daemon must exit with 0 and no sanitizer report."""
+        self.process.terminate()
+        self.resume()
+        try:
+            self.process.wait(PATIENCE)
+        except subprocess.TimeoutExpired:
+            self.kill()
+            pytest.fail(f"stokerd ignored SIGTERM:\n{self.log}")
+        self._reader.join(PATIENCE)
+        assert not SANITIZER_REPORT.search(self.log), self.log
+        assert self._killed or self.process.returncode == 0, self.log
+
+
+# ---- Datasets ----
+
+
+def picture(width, height, seed=0):
+    """Smooth colour, hard edges and noise, so that a wrong filter or offset changes bytes."""
+    random = np.random.default_rng([width, height, seed])
+    coarse = Image.fromarray(random.integers(0, 256, (4, 4, 3), dtype=np.uint8))
+    levels = np.asarray(coarse.resize((width, height), Image.Resampling.BICUBIC)).astype(np.int16)
+    for _ in range(4):
+        top, left = random.integers(height), random.integers(width)
+        levels[top : top + height // 4, left : left + width // 4] = random.choice([0, 255], 3)
+    levels += random.integers(-24, 25, levels.shape, dtype=np.int16)
+    return Image.fromarray(levels.clip(0, 255).astype(np.uint8))
+
+
+def save_jpeg(path, image, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image.save(path, "JPEG", **{"quality": 90, **options})
+    return path
+
+
+def make_folder(root, count, *, classes=3, size=None, seed=0):
+    """Writes `count` different JPEGs into class folders, and returns `root`.
+
+    `size` is (width, height); by default each side is drawn from 40 to 96.
+    """
+    random = np.random.default_rng(seed)
+    for index in range(count):
+        width, height = size or map(int, random.integers(40, 97, 2))
+        path = root / f"class{index * min(classes, count) // count:03}" / f"{index:06}.jpg"
+        save_jpeg(path, picture(width, height, seed * count + index), subsampling=index % 3)
+    return root
+
+
+def real_data(name):
+    """A folder of $STOKER_TEST_DATA. Skips the test when there is none."""
+    if not os.environ.get("STOKER_TEST_DATA"):
+        pytest.skip(f"set STOKER_TEST_DATA to test on the real files in {name}/")
+    return Path(os.environ["STOKER_TEST_DATA"]).resolve() / name
+
+
+def decode(path):
+    """The reference: Pillow's RGB image."""
+    with Image.open(path) as image:
+        return image.convert("RGB")
+
+
+# ---- Batches ----
+
+
+def indices_of(batches):
+    """The indices of the valid samples, in order."""
+    return [index for batch in batches for index in batch.indices[batch.valid].tolist()]
+
+
+def images_of(batches):
+    """A copy of all the images, as one array."""
+    return np.concatenate([np.array(batch.images) for batch in batches])
+
+
+def digest(batches):
+    """A hash of the samples' pixels, labels and indices, however they are cut into batches."""
+    total = hashlib.sha256()
+    for batch in batches:
+        for image, label, index in zip(np.asarray(batch.images), batch.labels, batch.indices):
+            total.update(image.tobytes() + label.tobytes() + index.tobytes())
+    return total.hexdigest()
