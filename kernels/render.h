@@ -1,0 +1,38 @@
+/* Resize, window, flip, normalise and store, fused: rows go in as a decoder makes them and reach
+ * the batch while they are still in cache. The levels are those of Pillow 13's Image.resize.
+ *
+ * A render lives in its caller's scratch memory and belongs to one thread. It needs no clean-up,
+ * and may be abandoned at any row. */
+#pragma once
+
+#include "kernels/dsp.h"
+#include "kernels/image.h"
+#include "kernels/store.h"
+#include "kernels/taps.h"
+
+/* Every side is from 1 to MAX_SIDE. */
+struct geometry {
+    int in_width, in_height;
+    int width, height; /* after the resize; equal to in_* means no resize */
+    enum filter filter;
+    struct rect window;  /* the part of the resized image that is kept; inside it */
+    bool flip_x, flip_y; /* applied last */
+};
+
+struct render;
+
+/* The input pixels that the window depends on. */
+struct rect geometry_footprint(const struct geometry *g);
+
+/* The scratch bytes that render_begin needs: a multiple of 64. */
+size_t render_size(const struct geometry *g, int channels);
+
+/* `scratch` is 64-byte aligned and may hold anything. `channels` is 3, or 1 for grey. `out` takes
+ * window.height x window.width x 3 elements, is aligned to one of them, and is never read. `dsp`
+ * and `store` must outlive the render; `g` need not. */
+struct render *render_begin(void *scratch, const struct dsp *dsp, const struct geometry *g,
+                            int channels, const struct store *store, void *out);
+
+/* Takes exactly the footprint, as strips of any height, top to bottom. The output is complete when
+ * the last row has been given. */
+void render_rows(struct render *render, const struct planes *strip);

@@ -1,0 +1,29 @@
+#include "kernels/x86/dsp.h"
+
+#include <immintrin.h>
+
+/* Eight pixels, as the four reds, greens, blues and fillers of each half. */
+static inline __m256i by_channel(const uint8_t *rgbx)
+{
+    __m128i order = _mm_setr_epi8(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    return _mm256_shuffle_epi8(
+        _mm256_loadu2_m128i((const __m128i *)(rgbx + 32), (const __m128i *)rgbx),
+        _mm256_broadcastsi128_si256(order));
+}
+
+/* Sixteen pixels at a time, since more would read past ROW_SLACK. */
+static void split_rgbx_avx2(const uint8_t *rgbx, int width, uint8_t *r, uint8_t *g, uint8_t *b)
+{
+    for (int x = 0; x < width; x += 16) {
+        __m256i first = by_channel(rgbx + 4 * x), second = by_channel(rgbx + 4 * x + 16);
+        __m256i rg = _mm256_permute4x64_epi64(_mm256_unpacklo_epi32(first, second), 0xd8);
+        __m256i bx = _mm256_permute4x64_epi64(_mm256_unpackhi_epi32(first, second), 0xd8);
+        _mm256_storeu2_m128i((__m128i *)(g + x), (__m128i *)(r + x), rg);
+        _mm_storeu_si128((__m128i *)(b + x), _mm256_castsi256_si128(bx));
+    }
+}
+
+void dsp_init_avx2(struct dsp *dsp)
+{
+    dsp->split_rgbx = split_rgbx_avx2;
+}
