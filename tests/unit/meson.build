@@ -1,1 +1,2 @@
 # One folder per part of the product.
+subdir('kernels')
