@@ -4,6 +4,18 @@ kernels_sources = files('cpu.c', 'dsp.c', 'render.c', 'resize.c', 'store.c', 'ta
 kernels_avx2_sources = files('x86/dsp_avx2.c')
 kernels_avx512_sources = files('x86/dsp_avx512.c')
 
+kernels_sources += files(
+  'jpeg/decode.c',
+  'jpeg/dsp.c',
+  'jpeg/header.c',
+  'jpeg/huffman.c',
+  'jpeg/index.c',
+  'jpeg/lanes.c',
+  'jpeg/output.c',
+  'jpeg/survey.c',
+)
+kernels_avx2_sources += files('x86/jpeg_avx2.c')
+
 kernels_x86 = get_option('x86') and host_machine.cpu_family() == 'x86_64'
 kernels_args = kernels_x86 ? ['-DHAVE_X86'] : []
 avx2_args = ['-mavx2', '-mfma', '-mf16c', '-mbmi', '-mbmi2']

@@ -1,2 +1,3 @@
 # One folder per part of the product.
 subdir('kernels')
+subdir('jpeg')

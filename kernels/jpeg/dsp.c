@@ -1,0 +1,91 @@
+/* The decoder's kernels in plain C. */
+#include "kernels/jpeg/dsp.h"
+
+#include "kernels/cpu.h"
+#include "kernels/jpeg/lane_loops.h"
+
+static size_t unstuff_c(uint8_t *out, const uint8_t **in, const uint8_t *end)
+{
+    size_t size = 0;
+    const uint8_t *at = *in;
+    while (at < end && (at[0] != 0xff || at[1] == 0)) {
+        out[size++] = at[0];
+        at += at[0] == 0xff ? 2 : 1;
+    }
+    *in = at;
+    return size;
+}
+
+static size_t count_stuffed_c(const uint8_t *bytes, size_t size)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < size; i++)
+        count += bytes[i] == 0xff;
+    return count;
+}
+
+static void idct_c(uint8_t *out, ptrdiff_t stride, int out_step, int16_t *blocks, int step,
+                   const uint16_t *quantisers, int count)
+{
+    for (int n = 0; n < count; n++) {
+        int16_t *block = blocks + n * step;
+        int32_t levels[64];
+#pragma GCC unroll 64
+        for (int i = 0; i < 64; i++)
+            levels[i] = block[jpeg_block_position(i)] * quantisers[jpeg_block_position(i)];
+        memset(block, 0, 64 * sizeof(*block));
+        jpeg_idct(levels);
+        for (int y = 0; y < 8; y++)
+            for (int x = 0; x < 8; x++)
+                out[y * stride + n * out_step + x] = jpeg_clamp(levels[8 * y + x] + 128);
+    }
+}
+
+static void upsample_across_c(uint8_t *out, const uint8_t *near, const uint8_t *far, int count,
+                              int even_bias, int odd_bias)
+{
+    for (int i = 0; i < count; i++) {
+        int middle = jpeg_blend(near[i], far[i]);
+        out[2 * i] = (jpeg_blend(middle, jpeg_blend(near[i - 1], far[i - 1])) + even_bias) >> 4;
+        out[2 * i + 1] = (jpeg_blend(middle, jpeg_blend(near[i + 1], far[i + 1])) + odd_bias) >> 4;
+    }
+}
+
+static void upsample_down_c(uint8_t *out, const uint8_t *near, const uint8_t *far, int count,
+                            int bias)
+{
+    for (int i = 0; i < count; i++)
+        out[i] = (jpeg_blend(near[i], far[i]) + bias) >> 2;
+}
+
+static void to_rgb_c(uint8_t *const rgb[3], const uint8_t *const ycc[3], int count)
+{
+    uint8_t *red = rgb[0], *green = rgb[1], *blue = rgb[2];
+    const uint8_t *y = ycc[0], *cb = ycc[1], *cr = ycc[2];
+    for (int i = 0; i < count; i++)
+        red[i] = jpeg_red(y[i], cr[i]);
+    for (int i = 0; i < count; i++)
+        green[i] = jpeg_green(y[i], cb[i], cr[i]);
+    for (int i = 0; i < count; i++)
+        blue[i] = jpeg_blue(y[i], cb[i]);
+}
+
+void jpeg_dsp_init(struct jpeg_dsp *dsp, unsigned cpu)
+{
+    *dsp = (struct jpeg_dsp){
+        .unstuff = unstuff_c,
+        .count_stuffed = count_stuffed_c,
+        .decode_lanes = decode_lanes,
+        .survey_lanes = survey_lanes,
+        .idct = idct_c,
+        .upsample_across = upsample_across_c,
+        .upsample_down = upsample_down_c,
+        .to_rgb = to_rgb_c,
+    };
+#ifdef HAVE_X86
+    if (cpu & CPU_AVX2)
+        jpeg_dsp_init_avx2(dsp);
+#else
+    (void)cpu;
+#endif
+}

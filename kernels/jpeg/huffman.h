@@ -1,0 +1,80 @@
+/* Huffman codes in the two forms that decoding uses: a complete one that gives a symbol at a time,
+ * and lookup tables that give one or two common symbols, values included, without a branch. */
+#pragma once
+
+#include <string.h>
+
+#include "kernels/jpeg/arithmetic.h"
+#include "kernels/jpeg/jpeg.h"
+
+struct jpeg_codebook {
+    uint16_t limits[16]; /* the first 16-bit pattern past the codes of up to 1, 2, ... 16 bits */
+    int offsets[16];     /* from a code of that length to its place in `symbols` */
+    const struct jpeg_code *code;
+    bool ac;
+};
+
+struct jpeg_symbol {
+    int bits;    /* of the code and the value; 0 where the bits are no code */
+    int advance; /* coefficients passed, this one included; 0 for the end of the block */
+    int value;
+};
+
+/* One lookup's work: a symbol, or a small coefficient and then a symbol. The table needs to see
+ * only the last symbol's code and sign, since the step's bits, as a number, plus `bias` are its
+ * value. */
+struct jpeg_step {
+    uint8_t bits;    /* 0: ask the codebook */
+    uint8_t advance; /* by both symbols */
+    uint8_t finish;  /* 63 if the block ends, else 0 */
+    uint8_t first_advance;
+    int8_t first_value;
+    uint8_t magnitude; /* no less than the sum of the absolute AC values */
+    int16_t bias;
+};
+
+#define JPEG_STEP_BITS 14    /* the most that a step takes */
+#define JPEG_FIRST_ADVANCE 4 /* the most that the first of two symbols advances */
+#define JPEG_MAX_TABLE_BITS 11
+
+void jpeg_codebook_init(struct jpeg_codebook *book, const struct jpeg_code *code, bool ac);
+
+/* Fills 1 << `width` steps of one symbol each, and unless `pairs` is NULL, as many that take two
+ * where they can. */
+void jpeg_fill_steps(struct jpeg_step *singles, struct jpeg_step *pairs, int width,
+                     const struct jpeg_codebook *book);
+
+/* At least 57 bits from bit `position` of unstuffed bytes, the first one highest. */
+static inline uint64_t jpeg_peek(const uint8_t *bytes, uint32_t position)
+{
+    uint64_t word;
+    memcpy(&word, bytes + (position >> 3), sizeof(word));
+#if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+    word = __builtin_bswap64(word);
+#endif
+    return word << (position & 7);
+}
+
+/* How many coefficients a symbol passes. Every empty run short of 16 ends the block. */
+static inline int jpeg_advance(int symbol, bool ac)
+{
+    return !ac || symbol & 15 || symbol == 0xf0 ? (symbol >> 4) + 1 : 0;
+}
+
+static inline struct jpeg_symbol jpeg_read_symbol(const struct jpeg_codebook *book, uint64_t bits)
+{
+    uint16_t pattern = bits >> 48, shorter = 0;
+#pragma GCC unroll 1 /* unrolled, it is no longer made into one vector comparison */
+    for (int i = 0; i < 16; i++)
+        shorter += pattern >= book->limits[i];
+    if (shorter == 16)
+        return (struct jpeg_symbol){0};
+
+    int symbol = book->code->symbols[(pattern >> (15 - shorter)) + book->offsets[shorter]];
+    int size = symbol & 15, total = shorter + 1 + size;
+    return (struct jpeg_symbol){
+        .bits = total,
+        .advance = jpeg_advance(symbol, book->ac),
+        .value = jpeg_extend((int)(bits >> (64 - total)) & ((1 << size) - 1), size),
+    };
+}

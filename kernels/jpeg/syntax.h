@@ -1,0 +1,61 @@
+/* What the decoder's parts all know about the JPEG format. */
+#pragma once
+
+#include "kernels/jpeg/jpeg.h"
+
+enum jpeg_marker {
+    MARKER_BASELINE = 0xc0,
+    MARKER_EXTENDED = 0xc1,
+    MARKER_PROGRESSIVE = 0xc2,
+    MARKER_HUFFMAN_TABLES = 0xc4,
+    MARKER_RESTART = 0xd0, /* the first of eight, used in turn */
+    MARKER_START = 0xd8,
+    MARKER_END = 0xd9,
+    MARKER_SCAN = 0xda,
+    MARKER_QUANTISERS = 0xdb,
+    MARKER_RESTART_INTERVAL = 0xdd,
+    MARKER_APPLICATION = 0xe0, /* the first of sixteen */
+    MARKER_COMMENT = 0xfe,
+};
+
+#define JPEG_MAX_MCU_BLOCKS 6
+
+/* For each coefficient in the file's order, 8 * row + column. */
+extern const uint8_t jpeg_zigzag[64];
+
+static inline int jpeg_min(int a, int b)
+{
+    return a < b ? a : b;
+}
+
+static inline int jpeg_max(int a, int b)
+{
+    return a > b ? a : b;
+}
+
+static inline int jpeg_divide_up(int a, int b)
+{
+    return (a + b - 1) / b;
+}
+
+/* The first cache line boundary in a caller's scratch, which has 63 bytes to spare for it. */
+static inline void *jpeg_align(void *scratch)
+{
+    return (char *)scratch + (-(uintptr_t)scratch & 63);
+}
+
+/* The channel that the given block of an MCU belongs to. */
+static inline int jpeg_block_channel(const struct jpeg_header *header, int block)
+{
+    return jpeg_max(0, block - (header->mcu_blocks - header->channels));
+}
+
+/* Steps over the marker that *at points to, fill bytes included. Returns it, or -1 if there is none
+ * that ends before `end`. */
+static inline int jpeg_take_marker(const uint8_t **at, const uint8_t *end)
+{
+    const uint8_t *start = *at;
+    while (*at < end && **at == 0xff)
+        (*at)++;
+    return *at > start && *at < end ? *(*at)++ : -1;
+}
