@@ -20,7 +20,7 @@ struct dsp {
                           uint8_t *const *out, int rows);
 
     /* Mixes 1 to MAX_DOWN_TAPS rows into one. The weights lie TAP_GROUP apart. `size` is a multiple
-     * of 32. */
+     * of 32, and the rows have ROW_SLACK after it. */
     void (*resize_down)(const uint8_t *const *in, const int32_t *weights, int taps, uint8_t *out,
                         int size);
 

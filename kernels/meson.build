@@ -1,8 +1,19 @@
 # One list of sources and one set of flags per instruction set. The tests build the AVX-512 list a
 # second time, against SIMDe.
 kernels_sources = files('cpu.c', 'dsp.c', 'render.c', 'resize.c', 'store.c', 'taps.c')
-kernels_avx2_sources = files('x86/dsp_avx2.c')
-kernels_avx512_sources = files('x86/dsp_avx512.c')
+kernels_avx2_sources = files(
+  'x86/across_avx2.c',
+  'x86/down_avx2.c',
+  'x86/dsp_avx2.c',
+  'x86/store_avx2.c',
+  'x86/taps_avx2.c',
+)
+kernels_avx512_sources = files(
+  'x86/across_avx512.c',
+  'x86/down_avx512.c',
+  'x86/dsp_avx512.c',
+  'x86/store_avx512.c',
+)
 
 kernels_sources += files(
   'jpeg/decode.c',

@@ -1,11 +1,10 @@
 #include "kernels/store.h"
 
+#include <math.h>
 #include <string.h>
 
-size_t pixel_size(enum pixel_type type)
-{
-    return type == PIXEL_UINT8 ? 1 : type == PIXEL_FLOAT32 ? 4 : 2;
-}
+/* How many floats to each side of an estimated term are tried. */
+#define SEARCH_RADIUS 8
 
 static uint32_t bits_of(float value)
 {
@@ -47,6 +46,79 @@ static uint32_t element_of(enum pixel_type type, float value)
     return type == PIXEL_BFLOAT16 ? bfloat16_of(value) : bits_of(value);
 }
 
+struct terms {
+    float offset, scale, scale_rest;
+};
+
+/* What the SIMD kernels compute. fmaf has one right answer, whichever libm gives it. */
+static float evaluate(enum store_form form, struct terms terms, float level)
+{
+    if (form == FORM_LINEAR)
+        return fmaf(level, terms.scale, terms.offset);
+    float x = fmaf(level, PER_LEVEL, level * PER_LEVEL_REST) + terms.offset;
+    return fmaf(x, terms.scale, x * terms.scale_rest);
+}
+
+static bool equals_table(const struct store *store, int channel, struct terms terms)
+{
+    for (int level = 0; level < 256; level++) {
+        float value = evaluate(store->form, terms, (float)level);
+        /* The kernels save time on bfloat16 by rounding ties away from zero. */
+        uint32_t element = store->type == PIXEL_BFLOAT16 ? (bits_of(value) + 0x8000) >> 16
+                                                         : element_of(store->type, value);
+        if (!isfinite(value) || element != store->bits[channel][level])
+            return false;
+    }
+    return true;
+}
+
+/* The floats around `value`, nearest first, as `attempt` counts up from zero. */
+static float near(double value, int attempt)
+{
+    uint32_t bits = bits_of((float)value) + (attempt & 1 ? -(attempt + 1) / 2 : attempt / 2);
+    float result;
+    memcpy(&result, &bits, sizeof result);
+    return result;
+}
+
+/* Estimates the terms from the table's ends. FORM_NORMALIZE tries to recover the very mean and
+ * deviation that made the table, and divides by multiplying with a reciprocal in two parts. */
+static struct terms guess(enum store_form form, const float *table, int first, int second)
+{
+    double range = (double)table[255] - table[0];
+    if (form == FORM_LINEAR)
+        return (struct terms){near(table[0], second), near(range / 255, first), 0};
+    double deviation = near(1 / range, first), scale = 1 / deviation;
+    return (struct terms){near(table[0] * deviation, second), (float)scale,
+                          (float)(scale - (float)scale)};
+}
+
+static bool fit_channel(struct store *store, int channel, const float *table)
+{
+    enum {
+        ATTEMPTS = 2 * SEARCH_RADIUS + 1
+    };
+    for (int attempt = 0; attempt < ATTEMPTS * ATTEMPTS; attempt++) {
+        struct terms terms = guess(store->form, table, attempt / ATTEMPTS, attempt % ATTEMPTS);
+        if (!equals_table(store, channel, terms))
+            continue;
+        for (int i = channel; i < STORE_TERMS; i += 3) {
+            store->offset[i] = terms.offset;
+            store->scale[i] = terms.scale;
+            store->scale_rest[i] = terms.scale_rest;
+        }
+        return true;
+    }
+    return false;
+}
+
+static bool fit(struct store *store, enum store_form form, const float *table)
+{
+    store->form = form;
+    return fit_channel(store, 0, table) && fit_channel(store, 1, table + 256) &&
+           fit_channel(store, 2, table + 512);
+}
+
 void store_init(struct store *store, enum pixel_type type, enum pixel_layout layout,
                 const float *table, bool shared)
 {
@@ -55,6 +127,9 @@ void store_init(struct store *store, enum pixel_type type, enum pixel_layout lay
         for (uint32_t level = 0; level < 256; level++)
             store->bits[c][level] =
                 type == PIXEL_UINT8 ? level : element_of(type, table[c * 256 + level]);
+    if (type == PIXEL_UINT8 ||
+        !(fit(store, FORM_LINEAR, table) || fit(store, FORM_NORMALIZE, table)))
+        store->form = FORM_TABLE;
 }
 
 static inline void look_up(const uint32_t *bits, const uint8_t *in, int width, uint8_t *out,

@@ -17,15 +17,35 @@ enum pixel_layout {
     LAYOUT_NCHW,
 };
 
+/* Looking levels up is slow in SIMD code, so store_init seeks arithmetic that gives the same
+ * element for all 256 levels of every channel. fma is the fused multiply-add. */
+enum store_form {
+    FORM_TABLE,     /* none was found */
+    FORM_LINEAR,    /* fma(level, scale, offset) */
+    FORM_NORMALIZE, /* x = level / 255 + offset; fma(x, scale, x * scale_rest) */
+};
+
+/* level / 255 is fma(level, PER_LEVEL, level * PER_LEVEL_REST). */
+#define PER_LEVEL (1.0f / 255)
+#define PER_LEVEL_REST ((float)(1.0 / 255 - PER_LEVEL))
+
+/* A term repeats red, green, blue, so that a vector of interleaved pixels can start at any one. */
+#define STORE_TERMS 18
+
 /* Immutable after store_init, and holds no pointers. */
 struct store {
     enum pixel_type type;
     enum pixel_layout layout;
     bool shared;
     uint32_t bits[3][256]; /* the element for each channel and level */
+    enum store_form form;
+    float offset[STORE_TERMS], scale[STORE_TERMS], scale_rest[STORE_TERMS];
 };
 
-size_t pixel_size(enum pixel_type type);
+static inline size_t pixel_size(enum pixel_type type)
+{
+    return type == PIXEL_UINT8 ? 1 : type == PIXEL_FLOAT32 ? 4 : 2;
+}
 
 /* `table` is [3][256]: the value of each level in each channel, which the 16-bit types round to
  * nearest, ties to even. It is NULL for PIXEL_UINT8. `shared` says that the destination is a big

@@ -135,7 +135,6 @@ static void place_picks(struct taps *taps, const struct axis *axis)
 {
     int padded = taps_groups(axis->count) * TAP_GROUP, last = axis->count - 1;
     double scale = scale_of(axis), position = walk(scale / 2, scale, axis->start);
-    taps->origin = (int)position;
     taps->most = 1;
     for (int i = 0; i <= last; i++) {
         taps->first[axis->reverse ? last - i : i] = (int)position - taps->origin;
@@ -153,7 +152,7 @@ static void place_filters(struct taps *taps, const struct axis *axis)
 {
     int padded = taps_groups(axis->count) * TAP_GROUP, last = axis->count - 1, in = axis->in;
     int from = axis->start + (axis->reverse ? last : 0), direction = axis->reverse ? -1 : 1;
-    int origin = axis_footprint(axis).start, most = 0;
+    int origin = taps->origin, most = 0;
     double scale = scale_of(axis), reach = reach_of(axis);
     for (int i = 0; i < padded; i++) {
         double centre = (from + direction * (i < last ? i : last) + 0.5) * scale;
@@ -163,14 +162,16 @@ static void place_filters(struct taps *taps, const struct axis *axis)
         taps->length[i] = length;
         most = length > most ? length : most;
     }
-    taps->origin = origin;
     taps->most = most;
 }
 
 void taps_init(struct taps *taps, void *memory, const struct dsp *dsp, const struct axis *axis)
 {
     int padded = taps_groups(axis->count) * TAP_GROUP;
+    struct span footprint = axis_footprint(axis);
     taps->count = axis->count;
+    taps->origin = footprint.start;
+    taps->inputs = footprint.count;
     taps->centre = memory;
     taps->first = (int32_t *)(taps->centre + padded);
     taps->length = taps->first + padded;

@@ -35,6 +35,7 @@ struct taps {
     int count;        /* outputs */
     int most;         /* the greatest length */
     int origin;       /* the input that `first` counts from: the start of the footprint */
+    int inputs;       /* the length of the footprint */
     int32_t *first;   /* each output's first input */
     int32_t *length;  /* and how many it has */
     double *centre;   /* its position among the inputs */

@@ -23,7 +23,18 @@ static void split_rgbx_avx2(const uint8_t *rgbx, int width, uint8_t *r, uint8_t 
     }
 }
 
+static void store_fence_avx2(void)
+{
+    _mm_sfence();
+}
+
 void dsp_init_avx2(struct dsp *dsp)
 {
+    dsp->weigh = weigh_avx2;
+    dsp->plan_across = plan_across_avx2;
+    dsp->resize_across = resize_across_avx2;
+    dsp->resize_down = resize_down_avx2;
+    dsp->store_row = store_row_avx2;
+    dsp->store_fence = store_fence_avx2;
     dsp->split_rgbx = split_rgbx_avx2;
 }

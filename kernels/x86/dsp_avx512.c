@@ -18,5 +18,9 @@ static void split_rgbx_avx512(const uint8_t *rgbx, int width, uint8_t *r, uint8_
 
 void dsp_init_avx512(struct dsp *dsp)
 {
+    dsp->plan_across = plan_across_avx512;
+    dsp->resize_across = resize_across_avx512;
+    dsp->resize_down = resize_down_avx512;
+    dsp->store_row = store_row_avx512;
     dsp->split_rgbx = split_rgbx_avx512;
 }
