@@ -196,7 +196,7 @@ static int run_tests(const char *prefix)
 static struct {
     const struct level *level;
     char label[128];
-    long runs, left;
+    long items, runs, left;
     double began, round_began, best;
 } bench;
 
@@ -207,12 +207,13 @@ static double thread_seconds(void)
     return now.tv_sec + now.tv_nsec * 1e-9;
 }
 
-void bench_start(const char *format, ...)
+void bench_start(int items, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(bench.label, sizeof bench.label, format, arguments);
     va_end(arguments);
+    bench.items = items;
     bench.runs = bench.left = 1;
     bench.best = INFINITY;
     bench.began = bench.round_began = thread_seconds();
@@ -223,7 +224,7 @@ bool bench_again(void)
     if (bench.left-- > 0)
         return true;
     double now = thread_seconds(), took = now - bench.round_began;
-    bench.best = fmin(bench.best, took / bench.runs);
+    bench.best = fmin(bench.best, took / bench.runs / bench.items);
     if (now - bench.began > BENCH_SECONDS) {
         printf("%-60s %-7s %12.3f us\n", bench.label, bench.level->name, bench.best * 1e6);
         return false;

@@ -52,7 +52,10 @@ void harness_release(void);
 
 /* Repeats the statement after it, and prints the least thread CPU time that a run took. The
  * arguments are a printf format for its label. */
-#define BENCH(...) for (bench_start(__VA_ARGS__); bench_again();)
+#define BENCH(...) BENCH_EACH (1, __VA_ARGS__)
+
+/* The same for a statement that handles `items` things: prints the time for one. */
+#define BENCH_EACH(items, ...) for (bench_start(items, __VA_ARGS__); bench_again();)
 
 /* What the macros above are made of. */
 
@@ -77,5 +80,5 @@ void harness_add(struct harness_entry *entry);
 __attribute__((format(printf, 5, 6))) void harness_differ(const char *file, int line,
                                                           const void *expected, const void *actual,
                                                           const char *format, ...);
-__attribute__((format(printf, 1, 2))) void bench_start(const char *format, ...);
+__attribute__((format(printf, 2, 3))) void bench_start(int items, const char *format, ...);
 bool bench_again(void);

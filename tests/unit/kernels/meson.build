@@ -1,5 +1,12 @@
 # One file per family of kernels; harness.h shows how to write one.
-harness_sources = files('../harness.c', 'split.c')
+harness_sources = files(
+  '../harness.c',
+  'render.c',
+  'render_bench.c',
+  'resize.c',
+  'split.c',
+  'store.c',
+)
 harness_dependencies = [check, libm]
 
 harness = executable('harness', harness_sources, dependencies: [kernels, harness_dependencies])
