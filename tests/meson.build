@@ -3,4 +3,7 @@ if not check.found()
   subdir_done()
 endif
 
+if cuda_headers.found()
+  subdir('cuda_driver')
+endif
 subdir('unit')
