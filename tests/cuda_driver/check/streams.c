@@ -15,18 +15,26 @@ static CUresult record_context(CUcontext context, CUevent event)
     return record(context, event);
 }
 
+/* Without a delay, the stream would run the fill before it let the waiting thread go on. */
 TEST(work_waits_out_the_delay)
 {
     set("STANDIN_DELAY_US", "3600000000");
     open_device(0);
-    uint8_t pageable = 0;
-    CUevent event = new_event();
-    OK(cuMemcpyHtoD(new_memory(1), &pageable, 1)); /* may return before the bytes arrive */
-    OK(cuEventRecord(event, NULL));
-    CUstream other = new_stream(CU_STREAM_NON_BLOCKING);
-    sem_post(hold(other));
-    OK(cuStreamSynchronize(other));
-    GIVES(NOT_READY, cuEventQuery(event));
+    CUevent before = new_event(), after = new_event();
+    sem_t *gate = hold(NULL);
+    OK(cuEventRecord(before, NULL));
+    OK(cuMemsetD8Async(new_memory(1), 0, 1, NULL));
+    OK(cuEventRecord(after, NULL));
+    sem_post(gate);
+    OK(cuEventSynchronize(before));
+    GIVES(NOT_READY, cuEventQuery(after));
+}
+
+TEST(a_synchronous_pageable_upload_returns_before_its_bytes_arrive)
+{
+    set("STANDIN_DELAY_US", "3600000000");
+    open_device(0);
+    OK(cuMemcpyHtoD(new_memory(1), "", 1));
     GIVES(NOT_READY, cuStreamQuery(NULL));
 }
 
