@@ -3,6 +3,7 @@
 kernels_sources = files('cpu.c', 'dsp.c', 'render.c', 'resize.c', 'store.c', 'taps.c')
 kernels_avx2_sources = files(
   'x86/across_avx2.c',
+  'x86/dot_avx2.c',
   'x86/down_avx2.c',
   'x86/dsp_avx2.c',
   'x86/store_avx2.c',

@@ -44,7 +44,7 @@ struct render {
     const uint8_t **slots; /* the ring's lines, listed twice, so that taps never wrap */
     int32_t *sums;         /* with too many taps for a ring: OPEN_ROWS lines of running sums */
     struct lines mixed;    /* what the vertical pass makes */
-    int rows_in, rows_mixed, rows_waiting;
+    int rows_in, rows_mixed, rows_waiting, rows_out;
 
     uint8_t *out;
     ptrdiff_t out_offset, out_step; /* in bytes: the next row, and from one row to the next */
@@ -235,6 +235,9 @@ static void finish(struct render *r, const struct batch *batch)
         r->dsp->store_row(r->store, planes, r->width, r->out + r->out_offset, r->plane_size);
         r->out_offset += r->out_step;
     }
+    r->rows_out += batch->count;
+    if (r->rows_out == r->height && r->store->shared)
+        r->dsp->store_fence();
 }
 
 /* Counts the row that the vertical pass has just put in line `rows_waiting` of `mixed`. */
@@ -253,12 +256,16 @@ static void pass_on(struct render *r)
 static void mix_ready_rows(struct render *r)
 {
     const struct taps *down = &r->down;
+    int size = r->channels * r->ring.pitch;
     for (int y = r->rows_mixed; y < r->height; y++) {
         if (down->first[y] + down->length[y] > r->rows_in)
             break;
-        r->dsp->resize_down(r->slots + down->first[y] % r->ring.count, taps_weights(down, y),
-                            down->length[y], line_at(r, &r->mixed, r->rows_waiting),
-                            r->channels * r->ring.pitch);
+        const uint8_t *const *in = r->slots + down->first[y] % r->ring.count;
+        uint8_t *out = line_at(r, &r->mixed, r->rows_waiting);
+        if (down->length[y] == 1)
+            memcpy(out, in[0], size);
+        else
+            r->dsp->resize_down(in, taps_weights(down, y), down->length[y], out, size);
         pass_on(r);
     }
 }
@@ -324,6 +331,4 @@ void render_rows(struct render *r, const struct planes *strip)
                 batch.rows[i * r->channels + c] = strip->data[c] + (y + i) * strip->stride;
         take_batch(r, &batch);
     }
-    if (r->store->shared)
-        r->dsp->store_fence();
 }

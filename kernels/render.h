@@ -33,6 +33,6 @@ size_t render_size(const struct geometry *g, int channels);
 struct render *render_begin(void *scratch, const struct dsp *dsp, const struct geometry *g,
                             int channels, const struct store *store, void *out);
 
-/* Takes exactly the footprint, as strips of any height, top to bottom. The output is complete when
- * the last row has been given. */
+/* Takes exactly the footprint, as strips of any height, top to bottom. The output is complete, and
+ * any stores that bypass the cache are fenced, when the last row has been given. */
 void render_rows(struct render *render, const struct planes *strip);

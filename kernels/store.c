@@ -51,18 +51,18 @@ struct terms {
 };
 
 /* What the SIMD kernels compute. fmaf has one right answer, whichever libm gives it. */
-static float evaluate(enum store_form form, struct terms terms, float level)
+static float evaluate(const struct store *store, struct terms terms, float level)
 {
-    if (form == FORM_LINEAR)
+    if (store->form == FORM_LINEAR)
         return fmaf(level, terms.scale, terms.offset);
-    float x = fmaf(level, PER_LEVEL, level * PER_LEVEL_REST) + terms.offset;
+    float x = fmaf(level, PER_LEVEL, level * store->unit_rest) + terms.offset;
     return fmaf(x, terms.scale, x * terms.scale_rest);
 }
 
 static bool equals_table(const struct store *store, int channel, struct terms terms)
 {
     for (int level = 0; level < 256; level++) {
-        float value = evaluate(store->form, terms, (float)level);
+        float value = evaluate(store, terms, (float)level);
         /* The kernels save time on bfloat16 by rounding ties away from zero. */
         uint32_t element = store->type == PIXEL_BFLOAT16 ? (bits_of(value) + 0x8000) >> 16
                                                          : element_of(store->type, value);
@@ -112,9 +112,10 @@ static bool fit_channel(struct store *store, int channel, const float *table)
     return false;
 }
 
-static bool fit(struct store *store, enum store_form form, const float *table)
+static bool fit(struct store *store, enum store_form form, float unit_rest, const float *table)
 {
     store->form = form;
+    store->unit_rest = unit_rest;
     return fit_channel(store, 0, table) && fit_channel(store, 1, table + 256) &&
            fit_channel(store, 2, table + 512);
 }
@@ -128,7 +129,8 @@ void store_init(struct store *store, enum pixel_type type, enum pixel_layout lay
             store->bits[c][level] =
                 type == PIXEL_UINT8 ? level : element_of(type, table[c * 256 + level]);
     if (type == PIXEL_UINT8 ||
-        !(fit(store, FORM_LINEAR, table) || fit(store, FORM_NORMALIZE, table)))
+        !(fit(store, FORM_LINEAR, 0, table) || fit(store, FORM_NORMALIZE, PER_LEVEL_REST, table) ||
+          fit(store, FORM_NORMALIZE, 0, table)))
         store->form = FORM_TABLE;
 }
 

@@ -22,10 +22,11 @@ enum pixel_layout {
 enum store_form {
     FORM_TABLE,     /* none was found */
     FORM_LINEAR,    /* fma(level, scale, offset) */
-    FORM_NORMALIZE, /* x = level / 255 + offset; fma(x, scale, x * scale_rest) */
+    FORM_NORMALIZE, /* x = unit + offset; fma(x, scale, x * scale_rest) */
 };
 
-/* level / 255 is fma(level, PER_LEVEL, level * PER_LEVEL_REST). */
+/* unit = fma(level, PER_LEVEL, level * store.unit_rest). With PER_LEVEL_REST that is level / 255,
+ * as in ToTensor. With zero it is level * (1 / 255), as in torchvision's v2 transforms. */
 #define PER_LEVEL (1.0f / 255)
 #define PER_LEVEL_REST ((float)(1.0 / 255 - PER_LEVEL))
 
@@ -39,6 +40,7 @@ struct store {
     bool shared;
     uint32_t bits[3][256]; /* the element for each channel and level */
     enum store_form form;
+    float unit_rest;
     float offset[STORE_TERMS], scale[STORE_TERMS], scale_rest[STORE_TERMS];
 };
 

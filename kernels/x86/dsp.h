@@ -8,7 +8,8 @@
 
 /* across.method */
 enum across_method {
-    ACROSS_SHUFFLE, /* AVX2, an output per lane: four outputs' inputs lie within 16 bytes */
+    ACROSS_EIGHTS,  /* AVX2, an output per lane: eight outputs' inputs lie within 16 bytes */
+    ACROSS_FOURS,   /* the same for four outputs */
     ACROSS_DOT,     /* AVX2, a tap per lane: any ratio */
     ACROSS_PERMUTE, /* AVX-512, an output per lane: a group's inputs lie within 64 bytes */
 };
@@ -20,6 +21,9 @@ void dsp_init_avx512(struct dsp *dsp);
 void weigh_avx2(const struct taps *taps, enum filter filter, double step);
 void plan_across_avx2(struct across *across);
 void resize_across_avx2(const struct across *across, const uint8_t *const *in, uint8_t *const *out,
+                        int rows);
+void plan_dot_avx2(struct across *across);
+void resize_by_dot_avx2(const struct across *across, const uint8_t *const *in, uint8_t *const *out,
                         int rows);
 void resize_down_avx2(const uint8_t *const *in, const int32_t *weights, int taps, uint8_t *out,
                       int size);

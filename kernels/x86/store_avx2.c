@@ -5,21 +5,21 @@
 
 /* The form's terms for eight elements. */
 struct terms {
-    __m256 offset, scale, scale_rest;
+    __m256 offset, scale, scale_rest, unit_rest;
 };
 
 static inline struct terms terms_at(const struct store *store, int channel)
 {
-    return (struct terms){_mm256_loadu_ps(store->offset + channel),
-                          _mm256_loadu_ps(store->scale + channel),
-                          _mm256_loadu_ps(store->scale_rest + channel)};
+    return (struct terms){
+        _mm256_loadu_ps(store->offset + channel), _mm256_loadu_ps(store->scale + channel),
+        _mm256_loadu_ps(store->scale_rest + channel), _mm256_set1_ps(store->unit_rest)};
 }
 
 static inline struct terms terms_of(const struct store *store, int channel)
 {
-    return (struct terms){_mm256_set1_ps(store->offset[channel]),
-                          _mm256_set1_ps(store->scale[channel]),
-                          _mm256_set1_ps(store->scale_rest[channel])};
+    return (struct terms){
+        _mm256_set1_ps(store->offset[channel]), _mm256_set1_ps(store->scale[channel]),
+        _mm256_set1_ps(store->scale_rest[channel]), _mm256_set1_ps(store->unit_rest)};
 }
 
 SPECIALISED __m256 values_of(struct variant v, __m256i levels, struct terms terms)
@@ -27,7 +27,7 @@ SPECIALISED __m256 values_of(struct variant v, __m256i levels, struct terms term
     __m256 x = _mm256_cvtepi32_ps(levels);
     if (v.form == FORM_LINEAR)
         return _mm256_fmadd_ps(x, terms.scale, terms.offset);
-    x = _mm256_fmadd_ps(x, _mm256_set1_ps(PER_LEVEL), x * PER_LEVEL_REST) + terms.offset;
+    x = _mm256_fmadd_ps(x, _mm256_set1_ps(PER_LEVEL), x * terms.unit_rest) + terms.offset;
     return _mm256_fmadd_ps(x, terms.scale, x * terms.scale_rest);
 }
 

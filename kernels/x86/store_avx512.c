@@ -5,21 +5,21 @@
 
 /* The form's terms for sixteen elements. */
 struct terms {
-    __m512 offset, scale, scale_rest;
+    __m512 offset, scale, scale_rest, unit_rest;
 };
 
 static inline struct terms terms_at(const struct store *store, int channel)
 {
-    return (struct terms){_mm512_loadu_ps(store->offset + channel),
-                          _mm512_loadu_ps(store->scale + channel),
-                          _mm512_loadu_ps(store->scale_rest + channel)};
+    return (struct terms){
+        _mm512_loadu_ps(store->offset + channel), _mm512_loadu_ps(store->scale + channel),
+        _mm512_loadu_ps(store->scale_rest + channel), _mm512_set1_ps(store->unit_rest)};
 }
 
 static inline struct terms terms_of(const struct store *store, int channel)
 {
-    return (struct terms){_mm512_set1_ps(store->offset[channel]),
-                          _mm512_set1_ps(store->scale[channel]),
-                          _mm512_set1_ps(store->scale_rest[channel])};
+    return (struct terms){
+        _mm512_set1_ps(store->offset[channel]), _mm512_set1_ps(store->scale[channel]),
+        _mm512_set1_ps(store->scale_rest[channel]), _mm512_set1_ps(store->unit_rest)};
 }
 
 SPECIALISED __m512 values_of(struct variant v, __m512i levels, struct terms terms)
@@ -27,7 +27,7 @@ SPECIALISED __m512 values_of(struct variant v, __m512i levels, struct terms term
     __m512 x = _mm512_cvtepi32_ps(levels);
     if (v.form == FORM_LINEAR)
         return _mm512_fmadd_ps(x, terms.scale, terms.offset);
-    x = _mm512_fmadd_ps(x, _mm512_set1_ps(PER_LEVEL), x * PER_LEVEL_REST) + terms.offset;
+    x = _mm512_fmadd_ps(x, _mm512_set1_ps(PER_LEVEL), x * terms.unit_rest) + terms.offset;
     return _mm512_fmadd_ps(x, terms.scale, x * terms.scale_rest);
 }
 

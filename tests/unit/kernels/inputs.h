@@ -28,15 +28,17 @@ static inline uint8_t *random_levels(size_t size)
     return levels;
 }
 
-/* torchvision's ToTensor and Normalize. */
-static inline void normalize_table(float table[3][256], const float mean[3], const float std[3])
+/* torchvision's ToTensor, or v2's ToDtype, and then Normalize. */
+static inline void normalize_table(float table[3][256], const float mean[3], const float std[3],
+                                   bool v2)
 {
     for (int c = 0; c < 3; c++)
         for (int level = 0; level < 256; level++)
-            table[c][level] = ((float)level / 255 - mean[c]) / std[c];
+            table[c][level] = ((v2 ? level * (1.0f / 255) : level / 255.0f) - mean[c]) / std[c];
 }
 
 static inline void imagenet_table(float table[3][256])
 {
-    normalize_table(table, (float[]){0.485f, 0.456f, 0.406f}, (float[]){0.229f, 0.224f, 0.225f});
+    normalize_table(table, (float[]){0.485f, 0.456f, 0.406f}, (float[]){0.229f, 0.224f, 0.225f},
+                    false);
 }

@@ -69,9 +69,9 @@ KERNEL_TEST(store, finds_arithmetic_for_usual_tables)
         {{0.4914f, 0.4822f, 0.4465f}, {0.2470f, 0.2435f, 0.2616f}},
         {{0.48145466f, 0.4578275f, 0.40821073f}, {0.26862954f, 0.26130258f, 0.27577711f}},
     };
-    for (size_t i = 0; i < sizeof recipes / sizeof *recipes; i++) {
+    for (size_t i = 0; i < 2 * sizeof recipes / sizeof *recipes; i++) {
         float table[3][256];
-        normalize_table(table, recipes[i][0], recipes[i][1]);
+        normalize_table(table, recipes[i / 2][0], recipes[i / 2][1], i % 2);
         for (enum pixel_type type = PIXEL_FLOAT16; type <= PIXEL_FLOAT32; type++) {
             struct store store;
             store_init(&store, type, LAYOUT_NHWC, *table, false);
@@ -91,7 +91,8 @@ static float random_fraction(void)
 static void random_table(float table[3][256])
 {
     normalize_table(table, (float[]){random_fraction(), random_fraction(), random_fraction()},
-                    (float[]){random_fraction(), random_fraction(), -random_fraction()});
+                    (float[]){random_fraction(), random_fraction(), -random_fraction()},
+                    harness_random() & 1);
     int kind = harness_between(0, 7);
     if (kind == 0)
         table[harness_between(0, 2)][harness_between(0, 255)] *= 1.01f;
