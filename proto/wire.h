@@ -1,0 +1,46 @@
+/* The messages of stoker.proto, and the limits that it states. */
+#pragma once
+
+#include <stdatomic.h>
+#include <string.h>
+
+#include "proto/base.h"
+#include "proto/stoker.pb-c.h"
+
+#define PROTOCOL_VERSION 1
+
+#define MAX_SLOTS 64
+#define MAX_BATCH_SIZE 65536
+#define MAX_BAD_SAMPLES 256 /* named in one Ready */
+#define MAX_EPOCH UINT32_MAX
+#define MAX_POSITION (((uint64_t)1 << 48) - 1)
+#define TENSOR_ALIGNMENT 256
+
+/* The page that decides who has an offered slot. See Ready in stoker.proto. */
+struct tickets {
+    _Atomic uint64_t of_slot[MAX_SLOTS];
+};
+
+/* Of the client claiming an offer and the daemon withdrawing it, exactly one succeeds. */
+static inline bool ticket_take(struct tickets *tickets, unsigned slot, uint64_t ticket)
+{
+    return atomic_compare_exchange_strong(&tickets->of_slot[slot], &ticket, 0);
+}
+
+static inline ProtobufCBinaryData wire_text(const char *text)
+{
+    return (ProtobufCBinaryData){strlen(text), (uint8_t *)text};
+}
+
+/* Arguments for "%.*s". */
+#define WIRE_TEXT_ARGS(bytes) (int)(bytes).len, (bytes).len ? (const char *)(bytes).data : ""
+
+/* 0 for a type that this release does not know. */
+static inline size_t wire_dtype_size(Pb__Dtype dtype)
+{
+    static const uint8_t sizes[] = {
+        [PB__DTYPE__FLOAT16] = 2, [PB__DTYPE__BFLOAT16] = 2, [PB__DTYPE__FLOAT32] = 4,
+        [PB__DTYPE__UINT8] = 1,   [PB__DTYPE__INT64] = 8,    [PB__DTYPE__BOOL] = 1,
+    };
+    return (unsigned)dtype < COUNT_OF(sizes) ? sizes[dtype] : 0;
+}
