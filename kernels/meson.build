@@ -16,6 +16,8 @@ kernels_avx512_sources = files(
   'x86/store_avx512.c',
 )
 
+kernels_sources += files('pad.c', 'portable_math.c')
+
 kernels_sources += files(
   'jpeg/decode.c',
   'jpeg/dsp.c',
