@@ -1,0 +1,33 @@
+/* stokerd's settings, from its command line. */
+#pragma once
+
+#include "proto/error.h"
+
+enum io_choice {
+    IO_AUTO,
+    IO_URING,
+    IO_PREAD,
+};
+
+enum simd_choice {
+    SIMD_AUTO,
+    SIMD_C,
+    SIMD_AVX2,
+    SIMD_AVX512,
+};
+
+/* Zero means the default. */
+struct config {
+    const char *socket;
+    const char *cache_dir;
+    uint64_t threads;
+    uint64_t memory;
+    uint64_t idle_exit;
+    int io;
+    int simd;
+    bool personal;
+    bool help, version;
+};
+
+int config_parse(struct config *config, int argc, char **argv, struct error *err);
+void config_print_help(void);

@@ -1,0 +1,166 @@
+#include "daemon/io/reader.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#define OPEN_FLAGS (O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK)
+#define MAX_READ (1 << 30)
+#define NOT_RUN INT_MIN
+
+int reader_probe(struct error *err)
+{
+    struct io_uring ring;
+    errno = -io_uring_queue_init(2, &ring, 0);
+    if (errno)
+        return error_with_errno(err, ERROR_UNSUPPORTED, "the kernel refuses io_uring");
+    struct io_uring_probe *probe = io_uring_get_probe_ring(&ring);
+    bool usable = probe && io_uring_opcode_supported(probe, IORING_OP_OPENAT) &&
+                  io_uring_opcode_supported(probe, IORING_OP_READ);
+    io_uring_free_probe(probe);
+    io_uring_queue_exit(&ring);
+    return usable ? 0 : error_set(err, ERROR_UNSUPPORTED, "io_uring needs Linux 5.6 or later");
+}
+
+void reader_init(struct reader *reader, bool use_io_uring)
+{
+    reader->has_ring = use_io_uring && io_uring_queue_init(READER_DEPTH, &reader->ring, 0) == 0;
+}
+
+void reader_clear(struct reader *reader)
+{
+    if (reader->has_ring)
+        io_uring_queue_exit(&reader->ring);
+    reader->has_ring = false;
+}
+
+/* Runs the `count` queued requests. Those that the kernel would not take keep the result NOT_RUN,
+ * and the ring is given up: the plain calls do them and all later ones. */
+static void run_requests(struct reader *reader, size_t count, int *results)
+{
+    int submitted = io_uring_submit_and_wait(&reader->ring, count);
+    for (int done = 0; done < submitted;) {
+        struct io_uring_cqe *completion;
+        /* The kernel may still write to the buffers, so there is no leaving on an error. */
+        if (io_uring_wait_cqe(&reader->ring, &completion) < 0)
+            continue;
+        results[completion->user_data] = completion->res;
+        io_uring_cqe_seen(&reader->ring, completion);
+        done++;
+    }
+    if (submitted != (int)count)
+        reader_clear(reader);
+}
+
+/* O_NONBLOCK is dropped again, since some kernels would answer uncached reads with EAGAIN. */
+static void check_opened(struct file *file, int result)
+{
+    file->fd = MAX(result, -1);
+    file->failure = result < 0 ? -result : 0;
+    if (file->failure)
+        return;
+    if (fstat(file->fd, &file->status) < 0 || fcntl(file->fd, F_SETFL, 0) < 0)
+        file->failure = errno;
+    else if (!S_ISREG(file->status.st_mode))
+        file->failure = READ_NOT_REGULAR;
+}
+
+static void open_some(struct reader *reader, int root, struct file *const *files, size_t count)
+{
+    int results[READER_DEPTH];
+    for (size_t i = 0; i < count; i++) {
+        results[i] = NOT_RUN;
+        if (!reader->has_ring)
+            continue;
+        struct io_uring_sqe *request = io_uring_get_sqe(&reader->ring);
+        io_uring_prep_openat(request, root, files[i]->name, OPEN_FLAGS, 0);
+        request->user_data = i;
+    }
+    if (reader->has_ring)
+        run_requests(reader, count, results);
+    for (size_t i = 0; i < count; i++) {
+        /* With O_NONBLOCK, io_uring gives up on a name that is not cached, where openat waits. */
+        if (results[i] == NOT_RUN || results[i] == -EAGAIN) {
+            int fd = TEMP_FAILURE_RETRY(openat(root, files[i]->name, OPEN_FLAGS));
+            results[i] = fd < 0 ? -errno : fd;
+        }
+        check_opened(files[i], results[i]);
+    }
+}
+
+void reader_open(struct reader *reader, int root, struct file *const *files, size_t count)
+{
+    for (size_t first = 0; first < count; first += READER_DEPTH)
+        open_some(reader, root, files + first, MIN(count - first, READER_DEPTH));
+}
+
+static void advance(struct read *read, ssize_t result)
+{
+    if (result > 0) {
+        read->data += result;
+        read->offset += result;
+        read->size -= result;
+    } else if (result != -EINTR && result != -EAGAIN && result != NOT_RUN) {
+        read->file->failure = result == 0 ? READ_ENDED_EARLY : (int)-result;
+    }
+}
+
+static bool unfinished(const struct read *read)
+{
+    return read->size > 0 && !read->file->failure;
+}
+
+static void read_together(struct reader *reader, struct read *reads, size_t count)
+{
+    int results[READER_DEPTH];
+    size_t queued = 0;
+    for (size_t i = 0; i < count; i++) {
+        results[i] = NOT_RUN;
+        if (!unfinished(&reads[i]))
+            continue;
+        struct io_uring_sqe *request = io_uring_get_sqe(&reader->ring);
+        io_uring_prep_read(request, reads[i].file->fd, reads[i].data, MIN(reads[i].size, MAX_READ),
+                           reads[i].offset);
+        request->user_data = i;
+        queued++;
+    }
+    if (queued > 0)
+        run_requests(reader, queued, results);
+    for (size_t i = 0; i < count; i++)
+        advance(&reads[i], results[i]);
+}
+
+void reader_read(struct reader *reader, struct read *reads, size_t count)
+{
+    for (size_t first = 0; first < count && reader->has_ring; first += READER_DEPTH)
+        read_together(reader, reads + first, MIN(count - first, READER_DEPTH));
+    for (struct read *read = reads; read < reads + count; read++) {
+        while (unfinished(read)) {
+            ssize_t got =
+                pread(read->file->fd, read->data, MIN(read->size, MAX_READ), (off_t)read->offset);
+            advance(read, got < 0 ? -errno : got);
+        }
+    }
+}
+
+int file_error(const struct file *file, struct error *err)
+{
+    switch (file->failure) {
+    case READ_NOT_REGULAR:
+    case ENXIO: /* a socket, or a device with no driver */
+    case ENODEV:
+        return error_set(err, ERROR_SAMPLE, "not a regular file");
+    case READ_ENDED_EARLY:
+        return error_set(err, ERROR_SYSTEM, "the file became shorter while it was read");
+    case ENOENT:
+    case ENOTDIR:
+    case ELOOP:
+    case ENAMETOOLONG:
+    case EACCES:
+    case EPERM:
+        errno = file->failure;
+        return error_with_errno(err, ERROR_SAMPLE, "cannot open the file");
+    default:
+        errno = file->failure;
+        return error_from_errno(err, "cannot read the file");
+    }
+}

@@ -1,0 +1,62 @@
+systemd = dependency('libsystemd', required: get_option('systemd'))
+daemon_dependencies = [
+  dependency('libuv'),
+  dependency('liburing'),
+  libjpeg,
+  json_c,
+  systemd,
+  kernels,
+  proto,
+  threads,
+  libm,
+]
+
+daemon_sources = files(
+  'codec/codec.c',
+  'codec/libjpeg.c',
+  'config.c',
+  'dataset/folder.c',
+  'dataset/order.c',
+  'dataset/root.c',
+  'io/reader.c',
+  'output/ring.c',
+  'output/slot.c',
+  'pipeline/announce.c',
+  'pipeline/batch.c',
+  'pipeline/canvas.c',
+  'pipeline/opening.c',
+  'pipeline/ops/center_crop.c',
+  'pipeline/ops/normalize.c',
+  'pipeline/ops/op.c',
+  'pipeline/ops/random_crop.c',
+  'pipeline/ops/random_flip.c',
+  'pipeline/ops/random_resized_crop.c',
+  'pipeline/ops/resize.c',
+  'pipeline/plan.c',
+  'pipeline/pool.c',
+  'pipeline/sample.c',
+  'pipeline/stream.c',
+  'server/client.c',
+  'server/listener.c',
+  'server/scans.c',
+  'server/server.c',
+  'server/status.c',
+  'system/arena.c',
+  'system/budget.c',
+  'system/log.c',
+  'system/machine.c',
+  'system/mailbox.c',
+  'system/service.c',
+  'system/text.c',
+)
+
+# All but main(), so that unit tests can link it.
+daemon = declare_dependency(
+  link_with: static_library(
+    'daemon',
+    daemon_sources,
+    c_args: systemd.found() ? ['-DHAVE_SYSTEMD'] : [],
+    dependencies: daemon_dependencies,
+  ),
+  dependencies: daemon_dependencies,
+)

@@ -1,0 +1,35 @@
+/* The way to one client. Sending never fails or calls back: a client that cannot be sent to is
+ * dropped later. Loop thread only. */
+#pragma once
+
+#include "proto/error.h"
+#include "proto/wire.h"
+
+struct outbox {
+    /* Takes over `fd`, which may be -1. */
+    void (*send)(struct outbox *outbox, const Pb__DaemonMessage *message, int fd);
+};
+
+#define OUTBOX_SEND(outbox, member, CASE, body, fd)                                            \
+    (outbox)->send(                                                                            \
+        outbox,                                                                                \
+        &(Pb__DaemonMessage){.base = PROTOBUF_C_MESSAGE_INIT(&pb__daemon_message__descriptor), \
+                             .body_case = PB__DAEMON_MESSAGE__BODY_##CASE,                     \
+                             .member = (body)},                                                \
+        fd)
+
+static inline Pb__Failure failure_from(const struct error *err, uint64_t request)
+{
+    Pb__Failure failure = PB__FAILURE__INIT;
+    failure.code = (Pb__ErrorCode)err->code;
+    failure.message = wire_text(err->message);
+    failure.request = request;
+    return failure;
+}
+
+/* `request` is the Request that this ends, or 0. */
+static inline void outbox_fail(struct outbox *outbox, const struct error *err, uint64_t request)
+{
+    Pb__Failure failure = failure_from(err, request);
+    OUTBOX_SEND(outbox, failure, FAILURE, &failure, -1);
+}

@@ -1,0 +1,209 @@
+#include "daemon/pipeline/batch.h"
+
+#define MAX_RETRIES 3
+#define MAX_REPLACEMENTS 64
+
+static struct sample_path path_of(const struct source *source, uint64_t index)
+{
+    return listing_path(&source->listing, source->root.path, index);
+}
+
+uint64_t batch_sample_stride(const struct plan *plan, struct size size)
+{
+    return round_up(plan_sample_bytes(plan, size), plan->ragged ? TENSOR_ALIGNMENT : 1);
+}
+
+static void give_up(struct batch *batch, uint32_t i, const struct error *err)
+{
+    if ((batch->outcomes[i].failure = malloc(sizeof(*err))))
+        *batch->outcomes[i].failure = *err;
+    batch->doomed = true;
+}
+
+static int replace(struct batch *batch, uint32_t i, struct sample *sample, unsigned attempt)
+{
+    struct outcome *outcome = &batch->outcomes[i];
+    if (attempt == 0) {
+        outcome->bad_index = sample->index;
+        if (!(outcome->bad_cause = strdup(sample->error.message)))
+            return error_no_memory(&sample->error);
+    }
+    if (attempt == MAX_REPLACEMENTS) {
+        sample->index = outcome->bad_index;
+        return error_set(&sample->error, ERROR_DATASET,
+                         "%s; %d files drawn to replace it were bad too, so nearly all must be",
+                         outcome->bad_cause, MAX_REPLACEMENTS);
+    }
+    sample->index = order_replacement(batch->order, batch->first + i, attempt);
+    return 0;
+}
+
+/* Tries a failed sample again, alone: with its memory reserved, after a pause if the system failed,
+ * or as another file if this one is bad. The client decides whether a bad file is an error. */
+static int mend(struct batch *batch, struct worker *worker, uint32_t i, struct sample *sample)
+{
+    unsigned retries = 0, replacements = 0;
+    while (sample->error.code != ERROR_NONE) {
+        if (sample->wanted) {
+            if (arena_reserve(&worker->arena, sample->wanted, &sample->error) < 0)
+                return -1;
+        } else if (sample->error.code == ERROR_SAMPLE) {
+            if (replace(batch, i, sample, replacements++) < 0)
+                return -1;
+        } else if (retries < MAX_RETRIES) {
+            usleep(10000 << 2 * retries++);
+        } else {
+            return -1;
+        }
+        samples_load(batch->source, worker, sample, 1);
+    }
+    return 0;
+}
+
+static void conclude(struct batch *batch, struct worker *worker, uint32_t i, struct sample *sample)
+{
+    if (sample->error.code != ERROR_NONE) {
+        if (mend(batch, worker, i, sample) < 0) {
+            error_prepend(&sample->error, "%s", path_of(batch->source, sample->index).text);
+            give_up(batch, i, &sample->error);
+        }
+        arena_reserve(&worker->arena, 0, &sample->error);
+    }
+    batch->indices[i] = (int64_t)sample->index;
+    batch->labels[i] = batch->source->listing.labels[sample->index];
+    batch->valid[i] =
+        !batch->outcomes[i].bad_cause && !order_is_padding(batch->order, batch->first + i);
+}
+
+static int begin(struct batch *batch, uint32_t i, struct sample *sample)
+{
+    const struct order *order = batch->order;
+    const struct plan *plan = &batch->source->plan;
+    struct outcome *outcome = &batch->outcomes[i];
+    int64_t index = order_index(order, batch->first + i, &sample->error);
+    if (index < 0)
+        return -1;
+    sample->index = index;
+    sample->draws = (struct draws){.seed = order->seed,
+                                   .position = order_position(order, batch->first + i),
+                                   .epoch = order->epoch};
+    sample->picture = &outcome->picture;
+    if (plan->size.width) {
+        outcome->offset = i * batch_sample_stride(plan, plan->size);
+        outcome->picture =
+            (struct picture){(uint8_t *)batch->memory->host.data + outcome->offset, plan->size};
+    }
+    return 0;
+}
+
+static void run_job(struct work *work, struct worker *worker, uint32_t first, uint32_t count)
+{
+    struct batch *batch = CONTAINER_OF(work, struct batch, work);
+    struct sample samples[MAX_JOB_SIZE];
+    if (batch->doomed)
+        return;
+    for (uint32_t i = 0; i < count; i++) {
+        if (begin(batch, first + i, &samples[i]) < 0) {
+            give_up(batch, first + i, &samples[i].error);
+            return;
+        }
+    }
+    samples_load(batch->source, worker, samples, count);
+    for (uint32_t i = 0; i < count; i++)
+        conclude(batch, worker, first + i, &samples[i]);
+}
+
+/* Places samples whose sizes only the files could tell, and returns the bytes that they take. */
+static int64_t lay_out(struct batch *batch, struct error *err)
+{
+    const struct source *source = batch->source;
+    struct size usual = batch->outcomes[0].picture.size;
+    uint64_t offset = 0;
+    for (uint32_t i = 0; i < batch->work.count; i++) {
+        struct size size = batch->outcomes[i].picture.size;
+        if (!source->plan.ragged && (size.width != usual.width || size.height != usual.height))
+            return error_set(
+                err, ERROR_ARGUMENT,
+                "the samples of a batch differ in size: %s gives %d x %d, and %s gives "
+                "%d x %d; end the transform with a crop or a resize to one size",
+                path_of(source, batch->indices[0]).text, usual.width, usual.height,
+                path_of(source, batch->indices[i]).text, size.width, size.height);
+        batch->outcomes[i].offset = offset;
+        offset += batch_sample_stride(&source->plan, size);
+    }
+    return (int64_t)offset;
+}
+
+static int collate(struct batch *batch, struct error *err)
+{
+    const struct source *source = batch->source;
+    int64_t bytes = lay_out(batch, err);
+    if (bytes < 0)
+        return -1;
+    if (!batch->memory || batch->memory->host.size < (uint64_t)bytes) {
+        slot_memory_free(TAKE(batch->memory), true);
+        if (!(batch->memory = slot_memory_new(&source->engine->budget, bytes, err)))
+            return -1;
+    }
+    for (uint32_t i = 0; i < batch->work.count; i++) {
+        struct outcome *outcome = &batch->outcomes[i];
+        memcpy((uint8_t *)batch->memory->host.data + outcome->offset, outcome->picture.data,
+               plan_sample_bytes(&source->plan, outcome->picture.size));
+        picture_free(source, &outcome->picture);
+    }
+    return 0;
+}
+
+/* Jobs start in order, so the first failure is the same for any number of threads. */
+static int first_failure(const struct batch *batch, struct error *err)
+{
+    for (uint32_t i = 0; i < batch->work.count; i++) {
+        if (batch->outcomes[i].failure) {
+            *err = *batch->outcomes[i].failure;
+            return -1;
+        }
+    }
+    return error_no_memory(err);
+}
+
+static void finish(struct work *work)
+{
+    struct batch *batch = CONTAINER_OF(work, struct batch, work);
+    if (batch->doomed)
+        first_failure(batch, &batch->error);
+    else if (!batch->source->plan.size.width)
+        collate(batch, &batch->error);
+    mailbox_post(&batch->source->engine->mailbox, &work->letter);
+}
+
+struct batch *batch_new(const struct source *source, const struct order *order, uint64_t first,
+                        uint32_t count, unsigned threads)
+{
+    size_t per_sample = sizeof(struct outcome) + 2 * sizeof(int64_t) + sizeof(uint8_t);
+    struct batch *batch = calloc(1, sizeof(*batch) + count * per_sample);
+    if (!batch)
+        return NULL;
+    batch->work = (struct work){.count = count,
+                                .job_size = MIN(divide_up(count, threads), MAX_JOB_SIZE),
+                                .run = run_job,
+                                .finish = finish};
+    batch->source = source;
+    batch->order = order;
+    batch->first = first;
+    batch->outcomes = (struct outcome *)(batch + 1);
+    batch->labels = (int64_t *)(batch->outcomes + count);
+    batch->indices = batch->labels + count;
+    batch->valid = (uint8_t *)(batch->indices + count);
+    return batch;
+}
+
+void batch_free(struct batch *batch)
+{
+    for (struct outcome *at = batch->outcomes; at < batch->outcomes + batch->work.count; at++) {
+        if (!batch->source->plan.size.width)
+            picture_free(batch->source, &at->picture);
+        free(at->bad_cause);
+        free(at->failure);
+    }
+    free(batch);
+}

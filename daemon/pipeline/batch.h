@@ -1,0 +1,44 @@
+/* One batch being made. The loop thread creates it and gets it back by its letter; in between, each
+ * worker writes only its own samples' entries. */
+#pragma once
+
+#include "daemon/dataset/order.h"
+#include "daemon/output/slot.h"
+#include "daemon/pipeline/sample.h"
+
+struct outcome {
+    struct picture picture;
+    uint64_t offset;       /* in the slot */
+    char *bad_cause;       /* why the sample was replaced, or NULL */
+    uint64_t bad_index;    /* and which it was */
+    struct error *failure; /* what could not be mended, or NULL */
+};
+
+struct batch {
+    struct work work;
+    const struct source *source;
+    const struct order *order;
+    uint64_t first;             /* among the request's samples */
+    struct slot_memory *memory; /* the workers allocate it if the plan does not fix the size */
+
+    struct outcome *outcomes;
+    int64_t *labels, *indices;
+    uint8_t *valid;
+    _Atomic bool doomed; /* some sample has a failure */
+    struct error error;  /* when done: ERROR_NONE, or why there is no batch */
+
+    /* The stream's. */
+    struct list link;
+    struct stream *stream;
+    struct request *request;
+    unsigned slot;
+    bool done;
+};
+
+/* The caller then sets the letter and the memory, and submits the work. NULL without memory. */
+struct batch *batch_new(const struct source *source, const struct order *order, uint64_t first,
+                        uint32_t count, unsigned threads);
+void batch_free(struct batch *batch);
+
+/* How far apart samples of `size` lie in a slot. */
+uint64_t batch_sample_stride(const struct plan *plan, struct size size);

@@ -1,0 +1,20 @@
+/* What all streams share. */
+#pragma once
+
+#include "daemon/pipeline/pool.h"
+#include "kernels/dsp.h"
+
+struct engine {
+    /* Any thread. */
+    struct dsp dsp;
+    struct budget budget;
+    struct mailbox mailbox;
+
+    /* Loop thread only. */
+    uv_loop_t *loop;
+    struct pool pool;
+    struct list streams;
+    unsigned batches_in_flight;
+    unsigned starved_streams; /* that cannot get the memory for even one batch */
+    uint64_t streams_opened, samples;
+};

@@ -1,0 +1,101 @@
+#include "daemon/pipeline/opening.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "daemon/pipeline/batch.h"
+
+struct opening {
+    struct task task;
+    struct stream *stream;
+    struct error error;
+};
+
+static int check_batch_size(const struct stream *stream, struct error *err)
+{
+    const struct plan *plan = &stream->source.plan;
+    if (stream->batch_size < 1 || stream->batch_size > MAX_BATCH_SIZE)
+        return error_set(err, ERROR_ARGUMENT, "batch_size must be 1 to %d, not %u", MAX_BATCH_SIZE,
+                         stream->batch_size);
+    uint64_t sample = batch_sample_stride(plan, plan->size);
+    uint64_t room = budget_ring_limit(&stream->source.engine->budget);
+    room -= room % getpagesize();
+    if (sample * stream->batch_size > room)
+        return error_set(
+            err, ERROR_MEMORY,
+            "a batch of %u takes %.1f MiB, and the daemon has %.1f MiB for batches; "
+            "use a batch_size of at most %" PRIu64 ", or start stokerd with a larger --memory",
+            stream->batch_size, in_mib(sample * stream->batch_size), in_mib(room), room / sample);
+    return 0;
+}
+
+static void read_command(pid_t pid, char *command, size_t size)
+{
+    char path[64];
+    snprintf(path, sizeof(path), "/proc/%d/cmdline", pid);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t got = fd < 0 ? 0 : read(fd, command, size - 1);
+    for (ssize_t i = 0; i < got - 1; i++)
+        command[i] = command[i] ?: ' ';
+}
+
+static void look_around(struct task *task)
+{
+    struct opening *opening = CONTAINER_OF(task, struct opening, task);
+    struct stream *stream = opening->stream;
+    read_command(stream->pid, stream->command, sizeof(stream->command));
+    stream->source.root_fd = root_open(&stream->source.root, &opening->error);
+}
+
+static void answer(struct task *task)
+{
+    AUTO_FREE struct opening *opening = CONTAINER_OF(task, struct opening, task);
+    struct stream *stream = opening->stream;
+    struct engine *engine = stream->source.engine;
+    stream->state = STREAM_UNOPENED;
+    if (!stream->outbox) {
+        stream_close(stream); /* the client left meanwhile; now it can be finished */
+        return;
+    }
+    int tickets = -1;
+    if (opening->error.code != ERROR_NONE ||
+        (tickets = ring_init(&stream->ring, &engine->mailbox, &opening->error)) < 0) {
+        outbox_fail(stream->outbox, &opening->error, 0);
+        return;
+    }
+    stream->state = STREAM_OPEN;
+    stream->id = ++engine->streams_opened;
+    list_append(&engine->streams, &stream->link);
+    Pb__StreamOpened opened = PB__STREAM_OPENED__INIT;
+    OUTBOX_SEND(stream->outbox, stream_opened, STREAM_OPENED, &opened, tickets);
+}
+
+static int begin_opening(struct stream *stream, const Pb__OpenStream *open, int listing_fd,
+                         struct error *err)
+{
+    struct source *source = &stream->source;
+    stream->batch_size = open->batch_size;
+    if (root_from_wire(&source->root, open->root, err) < 0 ||
+        listing_map(&source->listing, listing_fd, err) < 0 ||
+        plan_init(&source->plan, open, err) < 0 || check_batch_size(stream, err) < 0)
+        return -1;
+    AUTO_FREE struct opening *opening = calloc(1, sizeof(*opening));
+    if (!opening)
+        return error_no_memory(err);
+    opening->task = (struct task){.run = look_around, .finish = answer, .name = "open"};
+    opening->stream = stream;
+    if (task_start(&opening->task, &source->engine->mailbox, err) < 0)
+        return -1;
+    opening = NULL;
+    stream->state = STREAM_OPENING;
+    return 0;
+}
+
+void stream_open(struct stream *stream, pid_t pid, const Pb__OpenStream *open, int listing_fd)
+{
+    struct error err;
+    stream->pid = pid;
+    if (begin_opening(stream, open, listing_fd, &err) < 0)
+        outbox_fail(stream->outbox, &err, 0);
+}

@@ -1,0 +1,104 @@
+/* RandomCrop: any part of the padded image. Draws the top, then the left. */
+#include "daemon/pipeline/ops/op.h"
+
+struct random_crop {
+    struct size size;
+    struct border border;
+    bool pad_if_needed;
+};
+
+static int read_padding(struct border *border, const int32_t *values, size_t count,
+                        struct error *err)
+{
+    if (count == 0)
+        return 0;
+    if (count != 1 && count != 2 && count != 4)
+        return error_set(err, ERROR_ARGUMENT, "padding must be 1, 2 or 4 numbers, not %zu", count);
+    int *sides[] = {&border->left, &border->top, &border->right, &border->bottom};
+    for (size_t i = 0; i < COUNT_OF(sides); i++) {
+        *sides[i] = values[i % count];
+        if (*sides[i] < 0 || *sides[i] > MAX_SIDE)
+            return error_set(err, ERROR_ARGUMENT, "padding must be 0 to %d, not %d", MAX_SIDE,
+                             *sides[i]);
+    }
+    return 0;
+}
+
+static int read_fill(uint8_t fill[3], const int32_t *values, size_t count, struct error *err)
+{
+    if (count == 2 || count > 3)
+        return error_set(err, ERROR_ARGUMENT, "fill must be one level or three, not %zu", count);
+    for (size_t c = 0; count && c < 3; c++) {
+        if (values[c % count] < 0 || values[c % count] > 255)
+            return error_set(err, ERROR_ARGUMENT, "fill must be 0 to 255, not %d",
+                             values[c % count]);
+        fill[c] = values[c % count];
+    }
+    return 0;
+}
+
+static bool too_small(struct size in, const struct random_crop *crop)
+{
+    return !crop->pad_if_needed &&
+           (in.width + crop->border.left + crop->border.right < crop->size.width ||
+            in.height + crop->border.top + crop->border.bottom < crop->size.height);
+}
+
+static int refuse(struct size in, const struct random_crop *crop, enum error_code code,
+                  struct error *err)
+{
+    return error_set(err, code,
+                     "a crop of %d x %d is larger than the image of %d x %d (resize first, or set "
+                     "pad_if_needed)",
+                     crop->size.width, crop->size.height, in.width, in.height);
+}
+
+static int prepare(void *op, const void *message, struct outlook *outlook, struct error *err)
+{
+    static const enum pad_mode modes[] = {
+        [PB__PADDING_MODE__CONSTANT] = PAD_CONSTANT,
+        [PB__PADDING_MODE__EDGE] = PAD_EDGE,
+        [PB__PADDING_MODE__REFLECT] = PAD_REFLECT,
+        [PB__PADDING_MODE__SYMMETRIC] = PAD_SYMMETRIC,
+    };
+    struct random_crop *crop = op;
+    const Pb__RandomCrop *given = message;
+    if (op_size(given->size, given->n_size, &crop->size, err) < 0 ||
+        read_padding(&crop->border, given->padding, given->n_padding, err) < 0 ||
+        read_fill(crop->border.fill, given->fill, given->n_fill, err) < 0)
+        return -1;
+    crop->border.mode = modes[given->padding_mode];
+    crop->pad_if_needed = given->pad_if_needed;
+    if (outlook->size.width && too_small(outlook->size, crop))
+        return refuse(outlook->size, crop, ERROR_ARGUMENT, err);
+    outlook->size = crop->size;
+    return 0;
+}
+
+static int apply(const void *op, struct canvas *canvas, struct draws *draws, struct error *err)
+{
+    const struct random_crop *crop = op;
+    if (too_small(canvas_size(canvas), crop))
+        return refuse(canvas_size(canvas), crop, ERROR_SAMPLE, err);
+    if (canvas_pad(canvas, &crop->border, err) < 0)
+        return -1;
+
+    /* What is missing goes on both sides, so that the image may land anywhere in the crop. */
+    struct border needed = crop->border;
+    needed.left = needed.right = MAX(crop->size.width - canvas_size(canvas).width, 0);
+    needed.top = needed.bottom = MAX(crop->size.height - canvas_size(canvas).height, 0);
+    if (canvas_pad(canvas, &needed, err) < 0)
+        return -1;
+
+    struct rect area = {.width = crop->size.width, .height = crop->size.height};
+    area.y = (int)draw_below(draws, canvas_size(canvas).height - area.height + 1);
+    area.x = (int)draw_below(draws, canvas_size(canvas).width - area.width + 1);
+    canvas_crop(canvas, area);
+    return 0;
+}
+
+const struct op_type random_crop_op = {.name = "RandomCrop",
+                                       .size = sizeof(struct random_crop),
+                                       .random = true,
+                                       .prepare = prepare,
+                                       .apply = apply};

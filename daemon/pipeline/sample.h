@@ -1,0 +1,32 @@
+/* One attempt at a small group of samples: open, read, decode, transform, store. */
+#pragma once
+
+#include "daemon/pipeline/source.h"
+
+#define MAX_JOB_SIZE 8
+
+/* A finished sample's pixels. */
+struct picture {
+    void *data; /* given, if the plan fixes the size; else allocated, and charged to the rings */
+    struct size size;
+};
+
+struct sample {
+    uint64_t index;
+    struct draws draws;
+    struct picture *picture;
+
+    struct error error; /* ERROR_NONE after a success */
+    uint64_t wanted;    /* if not 0, it failed only for want of this much work memory */
+
+    struct sample_source where;
+    struct file file;
+    uint8_t *bytes;
+};
+
+/* The worker's arena is empty before and after. A sample that fails spares the others. */
+void samples_load(const struct source *source, struct worker *worker, struct sample *samples,
+                  size_t count);
+
+/* For a plan that does not fix the size. */
+void picture_free(const struct source *source, struct picture *picture);

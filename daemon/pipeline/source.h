@@ -1,0 +1,16 @@
+/* What workers see of a stream: where its samples are and what to do with them. Immutable once the
+ * stream is open. */
+#pragma once
+
+#include "daemon/dataset/root.h"
+#include "daemon/pipeline/engine.h"
+#include "daemon/pipeline/plan.h"
+#include "proto/listing.h"
+
+struct source {
+    struct engine *engine;
+    struct root root;
+    int root_fd;
+    struct listing listing;
+    struct plan plan;
+};

@@ -1,0 +1,335 @@
+#include "daemon/pipeline/stream.h"
+
+#include "daemon/pipeline/announce.h"
+
+#define FIRST_PATIENCE_MS 5000
+#define MAX_PATIENCE_MS 320000
+#define IDLE_UNDER_PRESSURE_MS 1000 /* the patience of all streams while one is starved */
+#define SCARCE_RETRY_MS 20
+#define STARVED_LIMIT_MS 10000
+
+/* Batches that are in flight keep it, since their workers read the order. */
+struct request {
+    uint64_t id;
+    struct order order;
+    uint64_t samples_begun, batches_begun;
+    unsigned users;
+};
+
+static void pump(struct stream *stream);
+
+static void request_unref(struct request *request)
+{
+    if (request && --request->users == 0) {
+        order_clear(&request->order);
+        free(request);
+    }
+}
+
+/* Enough to keep every worker busy twice over, beside the batch that the trainer is using and the
+ * one that it is about to let go of. Never lowered, since the client counts on what it was told. */
+static void raise_slot_limit(struct stream *stream)
+{
+    uint64_t samples = 2 * MAX_JOB_SIZE * stream->source.engine->pool.active;
+    unsigned ahead = MIN(MAX(divide_up(samples, stream->batch_size), 2), MAX_SLOTS / 2);
+    stream->slot_limit = MAX(stream->slot_limit, ahead + 2);
+}
+
+static void set_starved(struct stream *stream, bool starved)
+{
+    if (starved == (stream->starved_at != 0))
+        return;
+    stream->source.engine->starved_streams += starved ? 1 : -1;
+    stream->starved_at = starved ? now_ms() : 0;
+}
+
+static void forget_batch(struct batch *batch)
+{
+    list_remove(&batch->link);
+    request_unref(batch->request);
+    batch_free(batch);
+}
+
+static void discard_batch(struct batch *batch)
+{
+    ring_end_filling(&batch->stream->ring, batch->slot, batch->memory);
+    forget_batch(batch);
+}
+
+/* Batches that the pool still has come back by themselves. */
+static void end_request(struct stream *stream)
+{
+    LIST_FOR_EACH (at, &stream->batches) {
+        struct batch *batch = CONTAINER_OF(at, struct batch, link);
+        list_remove(&batch->link);
+        if (batch->done)
+            discard_batch(batch);
+        else
+            pool_cancel(&stream->source.engine->pool, &batch->work);
+    }
+    request_unref(TAKE(stream->request));
+    set_starved(stream, false);
+}
+
+static void fail_request(struct stream *stream, const struct error *err)
+{
+    outbox_fail(stream->outbox, err, stream->request->id);
+    end_request(stream);
+}
+
+static void free_stream(uv_handle_t *timer)
+{
+    free(CONTAINER_OF(timer, struct stream, timer));
+}
+
+static void free_when_quiet(struct stream *stream)
+{
+    if (stream->in_flight > 0 || stream->state == STREAM_OPENING)
+        return;
+    ring_clear(&stream->ring);
+    plan_clear(&stream->source.plan);
+    listing_unmap(&stream->source.listing);
+    close_fd(&stream->source.root_fd);
+    uv_close((uv_handle_t *)&stream->timer, free_stream);
+}
+
+void stream_close(struct stream *stream)
+{
+    stream->outbox = NULL;
+    list_remove(&stream->link);
+    uv_timer_stop(&stream->timer);
+    end_request(stream);
+    free_when_quiet(stream);
+}
+
+/* A client that comes back finds its offer withdrawn, and asks again. */
+static void give_back_memory(struct stream *stream)
+{
+    if (stream->in_flight > 0)
+        return;
+    if (ring_withdraw(&stream->ring) > 0) {
+        stream->interrupted = true;
+        end_request(stream);
+    }
+    ring_trim(&stream->ring);
+}
+
+static void starve(struct stream *stream, const struct error *err)
+{
+    set_starved(stream, true);
+    if (now_ms() - stream->starved_at > STARVED_LIMIT_MS) {
+        fail_request(stream, err);
+        return;
+    }
+    LIST_FOR_EACH (at, &stream->source.engine->streams) {
+        struct stream *other = CONTAINER_OF(at, struct stream, link);
+        if (other != stream && now_ms() - other->active_at > IDLE_UNDER_PRESSURE_MS)
+            give_back_memory(other);
+        else if (!other->request)
+            ring_trim(&other->ring);
+    }
+}
+
+static void offer(struct stream *stream, struct batch *batch)
+{
+    struct error err;
+    Pb__Ready ready = PB__READY__INIT;
+    ready.request = batch->request->id;
+    ready.slot = batch->slot;
+    ring_end_filling(&stream->ring, batch->slot, batch->memory);
+    ready.ticket = ring_offer(&stream->ring, batch->slot);
+    ready.slots = stream->scarce ? ring_count(&stream->ring).with_memory : stream->slot_limit;
+    int result = announce_batch(stream->outbox, batch, &ready, &err);
+
+    stream->samples += batch->work.count;
+    stream->batch_count++;
+    stream->source.engine->samples += batch->work.count;
+    forget_batch(batch);
+    if (result < 0)
+        fail_request(stream, &err);
+}
+
+static void offer_finished(struct stream *stream)
+{
+    while (!list_empty(&stream->batches)) {
+        struct batch *batch = CONTAINER_OF(stream->batches.next, struct batch, link);
+        if (!batch->done)
+            return;
+        if (batch->error.code == ERROR_NONE) {
+            offer(stream, batch);
+        } else {
+            announce_failure(stream->outbox, batch, batch->request->id);
+            end_request(stream);
+        }
+    }
+}
+
+static void on_batch_done(struct letter *letter)
+{
+    struct batch *batch = CONTAINER_OF(letter, struct batch, work.letter);
+    struct stream *stream = batch->stream;
+    stream->in_flight--;
+    stream->source.engine->batches_in_flight--;
+    batch->done = true;
+    if (batch->request != stream->request)
+        discard_batch(batch);
+    if (!stream->outbox) {
+        free_when_quiet(stream);
+        return;
+    }
+    offer_finished(stream);
+    pump(stream);
+}
+
+/* While another stream is starved, this one makes do with a single slot in circulation. */
+static int find_memory(struct stream *stream, unsigned slot, uint32_t count, struct error *err)
+{
+    struct engine *engine = stream->source.engine;
+    const struct plan *plan = &stream->source.plan;
+    struct ring_census census = ring_count(&stream->ring);
+    if (engine->starved_streams > (stream->starved_at != 0) &&
+        census.filling + census.offered > 0) {
+        ring_trim(&stream->ring);
+        return error_no_memory(err);
+    }
+    uint64_t bytes = MAX(count, stream->batch_size) * batch_sample_stride(plan, plan->size);
+    return ring_provide(&stream->ring, slot, &engine->budget, bytes, err);
+}
+
+static int begin_batch(struct stream *stream, unsigned slot, struct error *err)
+{
+    struct request *request = stream->request;
+    struct pool *pool = &stream->source.engine->pool;
+    int count =
+        order_batch_size(&request->order, request->batches_begun, request->samples_begun, err);
+    if (count < 0 || find_memory(stream, slot, count, err) < 0)
+        return -1;
+    struct batch *batch =
+        batch_new(&stream->source, &request->order, request->samples_begun, count, pool->active);
+    if (!batch)
+        return error_no_memory(err);
+    batch->work.letter.deliver = on_batch_done;
+    batch->stream = stream;
+    batch->request = request;
+    batch->slot = slot;
+    batch->memory = ring_begin_filling(&stream->ring, slot);
+    list_append(&stream->batches, &batch->link);
+    request->users++;
+    request->samples_begun += count;
+    request->batches_begun++;
+    stream->in_flight++;
+    stream->source.engine->batches_in_flight++;
+    pool_submit(pool, &stream->share, &batch->work);
+    return 0;
+}
+
+/* A batch that cannot begin is tried again after each of those before it, and only then fails. */
+static void cannot_begin(struct stream *stream, const struct error *err)
+{
+    struct ring_census census = ring_count(&stream->ring);
+    stream->scarce = true;
+    if (census.filling > 0)
+        return;
+    if (err->code == ERROR_ARGUMENT)
+        fail_request(stream, err);
+    else if (census.offered == 0)
+        starve(stream, err);
+}
+
+static bool has_more(const struct stream *stream)
+{
+    return stream->request && stream->request->samples_begun < stream->request->order.count;
+}
+
+static void begin_batches(struct stream *stream)
+{
+    raise_slot_limit(stream);
+    stream->scarce &= !has_more(stream);
+    while (has_more(stream)) {
+        struct error err;
+        int slot = ring_find_free(&stream->ring, stream->slot_limit);
+        if (slot < 0)
+            return;
+        if (begin_batch(stream, slot, &err) < 0) {
+            cannot_begin(stream, &err);
+            return;
+        }
+        set_starved(stream, false);
+    }
+}
+
+/* Nothing announces that memory has come free or that an offer was claimed, so a stream that is
+ * short of memory looks again at intervals. One that has given its memory back sets no timer. */
+static void attend(uv_timer_t *timer)
+{
+    struct stream *stream = CONTAINER_OF(timer, struct stream, timer);
+    begin_batches(stream);
+    int64_t patience = stream->active_at + stream->patience_ms - now_ms();
+    if (stream->starved_at || (patience > 0 && stream->scarce && has_more(stream)))
+        uv_timer_start(timer, attend, SCARCE_RETRY_MS, 0);
+    else if (patience > 0)
+        uv_timer_start(timer, attend, patience, 0);
+    else
+        give_back_memory(stream);
+}
+
+/* The client or a worker has done something. */
+static void pump(struct stream *stream)
+{
+    stream->active_at = now_ms();
+    attend(&stream->timer);
+}
+
+static int begin_request(struct stream *stream, const Pb__Request *wire, int fd, struct error *err)
+{
+    AUTO_FREE struct request *request = calloc(1, sizeof(*request));
+    if (!request)
+        return error_no_memory(err);
+    if (order_init(&request->order, wire, fd, stream->source.listing.header.samples,
+                   stream->batch_size, err) < 0)
+        return -1;
+    request->id = wire->id;
+    request->users = 1;
+    stream->request = TAKE(request);
+    return 0;
+}
+
+int stream_request(struct stream *stream, const Pb__Request *request, int fd, struct error *err)
+{
+    if (request->id == 0)
+        return error_set(err, ERROR_PROTOCOL, "a Request has no id");
+    end_request(stream);
+    ring_withdraw(&stream->ring);
+    /* A trainer with long steps should not lose its prefetched batches at each one. */
+    if (stream->interrupted && request->count > 0)
+        stream->patience_ms = MIN(2 * stream->patience_ms, MAX_PATIENCE_MS);
+    stream->interrupted = false;
+    if (request->count > 0 && begin_request(stream, request, fd, err) < 0)
+        outbox_fail(stream->outbox, err, request->id);
+    pump(stream);
+    return 0;
+}
+
+int stream_release(struct stream *stream, const Pb__Release *release, struct error *err)
+{
+    if (ring_release(&stream->ring, release->slot, release->retire, err) < 0)
+        return -1;
+    pump(stream);
+    return 0;
+}
+
+struct stream *stream_new(struct engine *engine, struct outbox *outbox)
+{
+    struct stream *stream = calloc(1, sizeof(*stream));
+    if (!stream)
+        return NULL;
+    stream->source.engine = engine;
+    stream->source.root_fd = -1;
+    stream->outbox = outbox;
+    stream->patience_ms = FIRST_PATIENCE_MS;
+    share_init(&stream->share);
+    list_init(&stream->link);
+    list_init(&stream->batches);
+    uv_timer_init(engine->loop, &stream->timer);
+    return stream;
+}

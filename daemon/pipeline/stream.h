@@ -1,0 +1,52 @@
+/* One loader's flow of batches: it turns a Request into work for the pool, as far ahead as the ring
+ * has free slots, and offers the results in order. Loop thread only. Workers see a stream through
+ * its immutable `source`, and answer by letter. */
+#pragma once
+
+#include "daemon/output/outbox.h"
+#include "daemon/output/ring.h"
+#include "daemon/pipeline/source.h"
+
+enum stream_state {
+    STREAM_UNOPENED,
+    STREAM_OPENING, /* another thread is at work on it */
+    STREAM_OPEN,
+};
+
+struct stream {
+    struct source source;
+    struct share share;
+    struct ring ring;
+    uint32_t batch_size;
+    unsigned slot_limit;
+
+    enum stream_state state;
+    struct outbox *outbox; /* NULL once closed; it is freed when nothing is in flight */
+    struct list link;      /* in the engine's streams, while open */
+
+    struct request *request; /* the current one, or NULL */
+    struct list batches;     /* of that request, in order, not yet offered */
+    unsigned in_flight;      /* batches of any request that the pool has */
+
+    uv_timer_t timer;   /* for a stream that is idle or starved */
+    int patience_ms;    /* how long it may be idle and keep its memory */
+    int64_t active_at;  /* when the client or a worker was last heard from */
+    int64_t starved_at; /* since when it has had no memory for a batch, or 0 */
+    bool interrupted;   /* offers were withdrawn for idleness */
+    bool scarce;        /* the budget has refused it a slot */
+
+    /* For status. */
+    uint64_t id, samples, batch_count;
+    pid_t pid;
+    char command[256];
+};
+
+/* In the state STREAM_UNOPENED; opening.h takes it from there. NULL without memory. */
+struct stream *stream_new(struct engine *engine, struct outbox *outbox);
+
+/* These fail only when the client has broken the protocol. */
+int stream_request(struct stream *stream, const Pb__Request *request, int fd, struct error *err);
+int stream_release(struct stream *stream, const Pb__Release *release, struct error *err);
+
+/* The outbox is never used again. */
+void stream_close(struct stream *stream);

@@ -1,0 +1,15 @@
+/* The listening socket: systemd's, or one of our own with a lock that is held for life. */
+#pragma once
+
+#include "proto/address.h"
+
+struct listener {
+    int fd, lock;
+    struct sockaddr_un address;
+};
+
+/* `path` may be NULL for the default. Another daemon on the same socket is ERROR_DAEMON. */
+int listener_open(struct listener *listener, const char *path, struct error *err);
+
+/* Removes a socket of our own, and lets the next daemon start. */
+void listener_close(struct listener *listener);

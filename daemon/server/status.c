@@ -1,0 +1,99 @@
+#include "daemon/server/status.h"
+
+#include <json.h>
+#include <stdio.h>
+
+#include "daemon/pipeline/stream.h"
+#include "daemon/system/text.h"
+
+/* Without memory a member is left out. */
+static json_object *add(json_object *object, const char *name, json_object *value)
+{
+    if (object && json_object_object_add(object, name, value) == 0)
+        return value;
+    json_object_put(value);
+    return NULL;
+}
+
+static void add_count(json_object *object, const char *name, uint64_t count)
+{
+    add(object, name, json_object_new_int64((int64_t)count));
+}
+
+static void add_seconds(json_object *object, const char *name, double seconds)
+{
+    char text[32];
+    snprintf(text, sizeof(text), "%.3f", seconds);
+    add(object, name, json_object_new_double_s(seconds, text));
+}
+
+static void add_text(json_object *object, const char *name, const char *text)
+{
+    char safe[PATH_MAX];
+    add(object, name, json_object_new_string(printable(safe, sizeof(safe), text)));
+}
+
+static void append(json_object *array, json_object *value)
+{
+    if (!array || json_object_array_add(array, value) != 0)
+        json_object_put(value);
+}
+
+static json_object *describe_stream(const struct stream *stream)
+{
+    struct ring_census census = ring_count(&stream->ring);
+    json_object *object = json_object_new_object();
+    add_count(object, "id", stream->id);
+    add_count(object, "pid", stream->pid);
+    add_text(object, "command", stream->command);
+    add_text(object, "root", stream->source.root.path);
+    add_count(object, "batch_size", stream->batch_size);
+    add_count(object, "samples", stream->samples);
+    add_count(object, "batches", stream->batch_count);
+    add_seconds(object, "cpu_seconds", (double)stream->share.cpu_ns / 1e9);
+    add_count(object, "slots", census.with_memory);
+    add_count(object, "slots_ready", census.offered);
+    add_count(object, "slots_held", census.held);
+    add_count(object, "ring_bytes", census.bytes);
+    return object;
+}
+
+static void describe_machine(json_object *status, struct server *server)
+{
+    struct engine *engine = &server->engine;
+    add_count(status, "threads", engine->pool.active);
+    json_object *cpus = add(status, "cpus", json_object_new_array());
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &server->cpus))
+            append(cpus, json_object_new_int(cpu));
+    add_text(status, "simd", server->simd);
+    add_text(status, "io", engine->pool.use_io_uring ? "io_uring" : "pread");
+    if (server->io_uring_refusal.code != ERROR_NONE)
+        add_text(status, "io_reason", server->io_uring_refusal.message);
+    json_object *memory = add(status, "memory", json_object_new_object());
+    add_count(memory, "limit", engine->budget.limit);
+    add_count(memory, "rings", budget_used(&engine->budget, BUDGET_RINGS));
+    add_count(memory, "work", budget_used(&engine->budget, BUDGET_WORK));
+}
+
+char *status_json(struct server *server)
+{
+    json_object *status = json_object_new_object();
+    if (!status)
+        return NULL;
+    add_text(status, "release", STOKER_RELEASE);
+    add_count(status, "pid", getpid());
+    add_text(status, "socket", server->listener->address.sun_path);
+    add_seconds(status, "uptime_seconds", (double)(now_ms() - server->started_at) / 1e3);
+    describe_machine(status, server);
+    add_count(status, "samples", server->engine.samples);
+    json_object *streams = add(status, "streams", json_object_new_array());
+    LIST_FOR_EACH (at, &server->engine.streams)
+        append(streams, describe_stream(CONTAINER_OF(at, struct stream, link)));
+
+    const char *text = json_object_to_json_string_ext(
+        status, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE);
+    char *copy = text ? strdup(text) : NULL;
+    json_object_put(status);
+    return copy;
+}

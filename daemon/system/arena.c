@@ -1,0 +1,101 @@
+#include "daemon/system/arena.h"
+
+#include <assert.h>
+
+#include "kernels/image.h"
+
+/* ASan cannot see the edges of allocations inside the standing block unless it is told. */
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(data, size) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(data, size) ((void)0)
+#endif
+
+#define ALIGNMENT 64
+
+struct arena_block {
+    struct arena_block *older;
+    _Alignas(ALIGNMENT) uint8_t data[];
+};
+
+int arena_init(struct arena *arena, struct budget *budget, struct error *err)
+{
+    *arena = (struct arena){.budget = budget, .standing = aligned_alloc(ALIGNMENT, ARENA_STANDING)};
+    if (!arena->standing)
+        return error_no_memory(err);
+    ASAN_POISON_MEMORY_REGION(arena->standing, ARENA_STANDING);
+    return 0;
+}
+
+void arena_clear(struct arena *arena)
+{
+    arena->floor = 0;
+    arena_rewind(arena, (struct arena_mark){0});
+    free(TAKE(arena->standing));
+}
+
+int arena_charge(struct arena *arena, uint64_t size, struct error *err)
+{
+    uint64_t total = arena->top.charged + size;
+    if (total > arena->reserved) {
+        if (!budget_try(arena->budget, BUDGET_WORK, total - arena->reserved)) {
+            arena->wanted = total;
+            return error_set(err, ERROR_MEMORY, "the daemon's budget has no room for %.1f MiB",
+                             in_mib(total));
+        }
+        arena->reserved = total;
+    }
+    arena->top.charged = total;
+    return 0;
+}
+
+static void *alloc_block(struct arena *arena, uint64_t size, struct error *err)
+{
+    if (arena_charge(arena, size, err) < 0)
+        return NULL;
+    struct arena_block *block = aligned_alloc(ALIGNMENT, sizeof(*block) + size);
+    if (!block) {
+        error_format(err, ERROR_MEMORY, 0, "out of memory for %.1f MiB", in_mib(size));
+        return NULL;
+    }
+    block->older = arena->top.blocks;
+    arena->top.blocks = block;
+    return block->data;
+}
+
+void *arena_alloc(struct arena *arena, uint64_t size, struct error *err)
+{
+    uint64_t padded = round_up(size + ROW_SLACK + 1, ALIGNMENT);
+    if (padded > ARENA_STANDING - arena->top.standing)
+        return alloc_block(arena, padded, err);
+    uint8_t *data = arena->standing + arena->top.standing;
+    arena->top.standing += padded;
+    ASAN_UNPOISON_MEMORY_REGION(data, size + ROW_SLACK);
+    return data;
+}
+
+void arena_rewind(struct arena *arena, struct arena_mark mark)
+{
+    while (arena->top.blocks != mark.blocks) {
+        struct arena_block *block = arena->top.blocks;
+        arena->top.blocks = block->older;
+        free(block);
+    }
+    ASAN_POISON_MEMORY_REGION(arena->standing + mark.standing, arena->top.standing - mark.standing);
+    arena->top = mark;
+    uint64_t keep = MAX(mark.charged, arena->floor);
+    budget_return(arena->budget, BUDGET_WORK, arena->reserved - keep);
+    arena->reserved = keep;
+}
+
+int arena_reserve(struct arena *arena, uint64_t size, struct error *err)
+{
+    assert(arena->top.charged == 0);
+    budget_return(arena->budget, BUDGET_WORK, arena->reserved);
+    arena->reserved = arena->floor = 0;
+    if (size > 0 && budget_wait(arena->budget, size, err) < 0)
+        return -1;
+    arena->reserved = arena->floor = size;
+    return 0;
+}

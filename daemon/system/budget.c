@@ -1,0 +1,75 @@
+#include "daemon/system/budget.h"
+
+#include <assert.h>
+
+void budget_init(struct budget *budget, uint64_t limit)
+{
+    *budget = (struct budget){
+        .limit = limit, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+}
+
+uint64_t budget_ring_limit(const struct budget *budget)
+{
+    return budget->limit / 4 * 3;
+}
+
+uint64_t budget_used(struct budget *budget, enum budget_use use)
+{
+    pthread_mutex_lock(&budget->lock);
+    uint64_t used = budget->used[use];
+    pthread_mutex_unlock(&budget->lock);
+    return used;
+}
+
+static uint64_t room(const struct budget *budget)
+{
+    uint64_t used = 0;
+    for (int use = 0; use < BUDGET_USES; use++)
+        used += budget->used[use];
+    return budget->limit - used;
+}
+
+bool budget_try(struct budget *budget, enum budget_use use, uint64_t bytes)
+{
+    pthread_mutex_lock(&budget->lock);
+    bool fits = bytes <= room(budget);
+    if (use == BUDGET_RINGS)
+        fits &= bytes <= budget_ring_limit(budget) - budget->used[use];
+    else
+        fits &= budget->turn == budget->next_turn; /* small jobs must not starve a large one */
+    if (fits)
+        budget->used[use] += bytes;
+    pthread_mutex_unlock(&budget->lock);
+    return fits;
+}
+
+int budget_wait(struct budget *budget, uint64_t bytes, struct error *err)
+{
+    pthread_mutex_lock(&budget->lock);
+    uint64_t turn = budget->next_turn++;
+    while (budget->turn != turn || (bytes > room(budget) && budget->used[BUDGET_WORK] > 0))
+        pthread_cond_wait(&budget->changed, &budget->lock);
+    uint64_t left = room(budget);
+    if (bytes <= left)
+        budget->used[BUDGET_WORK] += bytes;
+    budget->turn++;
+    pthread_cond_broadcast(&budget->changed);
+    pthread_mutex_unlock(&budget->lock);
+    if (bytes > left)
+        return error_set(err, ERROR_MEMORY,
+                         "it needs %.1f MiB to decode, and the daemon's budget of %.1f MiB has "
+                         "%.1f MiB left; start stokerd with a larger --memory",
+                         in_mib(bytes), in_mib(budget->limit), in_mib(left));
+    return 0;
+}
+
+void budget_return(struct budget *budget, enum budget_use use, uint64_t bytes)
+{
+    if (bytes == 0)
+        return;
+    pthread_mutex_lock(&budget->lock);
+    assert(bytes <= budget->used[use]);
+    budget->used[use] -= bytes;
+    pthread_cond_broadcast(&budget->changed);
+    pthread_mutex_unlock(&budget->lock);
+}

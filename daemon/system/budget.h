@@ -1,0 +1,32 @@
+/* The daemon's memory budget. Memory is taken from it before it is allocated. Any thread. */
+#pragma once
+
+#include <pthread.h>
+
+#include "proto/error.h"
+
+enum budget_use {
+    BUDGET_RINGS, /* at most three quarters, so that decoding always has room */
+    BUDGET_WORK,  /* files and decoders in flight */
+    BUDGET_USES,
+};
+
+struct budget {
+    uint64_t limit;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    uint64_t used[BUDGET_USES];
+    uint64_t next_turn, turn; /* the queue of budget_wait() */
+};
+
+void budget_init(struct budget *budget, uint64_t limit);
+uint64_t budget_ring_limit(const struct budget *budget);
+uint64_t budget_used(struct budget *budget, enum budget_use use);
+
+bool budget_try(struct budget *budget, enum budget_use use, uint64_t bytes);
+
+/* Takes work memory, waiting in turn for other jobs to end. The caller must hold none, or two
+ * could wait for each other. Fails if the bytes do not fit although no other job runs. */
+int budget_wait(struct budget *budget, uint64_t bytes, struct error *err);
+
+void budget_return(struct budget *budget, enum budget_use use, uint64_t bytes);
