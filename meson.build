@@ -57,5 +57,31 @@ if not get_option('cuda').disabled()
   endif
 endif
 
+json_c = dependency('json-c', version: '>=0.14')
+libjpeg = dependency('libjpeg')
+
+subdir('proto')
 subdir('kernels')
+subdir('daemon')
+subdir('client')
+
+# These three are built side by side, because libstoker starts the stokerd that lies beside it.
+stokerd = executable('stokerd', 'daemon/main.c', dependencies: daemon, install: true)
+libstoker = shared_library(
+  'stoker',
+  dependencies: client.as_link_whole(),
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'client/libstoker.map',
+  link_depends: 'client/libstoker.map',
+  soversion: 0,
+  install: true,
+)
+stokerctl = executable('stokerctl', ctl_sources, dependencies: client, install: true)
+
+install_headers('client/stoker.h')
+import('pkgconfig').generate(
+  name: 'stoker',
+  description: 'Batches of training images from the Stoker daemon',
+  libraries: ['-L${libdir}', '-lstoker'],
+)
+subdir('systemd')
 subdir('tests')

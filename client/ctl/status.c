@@ -1,0 +1,73 @@
+/* stokerctl status: the daemon's JSON, as it is or laid out for people. Its texts are printable. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "client/ctl/verbs.h"
+#include "client/lib/transform.h"
+#include "client/stoker.h"
+
+static const char *text(json_object *object, const char *name)
+{
+    return json_object_get_string(json_object_object_get(object, name)) ?: "";
+}
+
+static int64_t count(json_object *object, const char *name)
+{
+    return json_object_get_int64(json_object_object_get(object, name));
+}
+
+static void print_daemon(json_object *status)
+{
+    int64_t seconds = count(status, "uptime_seconds");
+    json_object *memory = json_object_object_get(status, "memory");
+    printf("stokerd %s, pid %s, up %" PRId64 ":%02d:%02d, on %s\n", text(status, "release"),
+           text(status, "pid"), seconds / 3600, (int)(seconds / 60 % 60), (int)(seconds % 60),
+           text(status, "socket"));
+    printf("workers  %s threads, %s kernels, %s", text(status, "threads"), text(status, "simd"),
+           text(status, "io"));
+    if (*text(status, "io_reason"))
+        printf(" (%s)", text(status, "io_reason"));
+    printf("\nmemory   %.0f MiB of batches and %.0f MiB of work, within %.0f MiB\n",
+           in_mib(count(memory, "rings")), in_mib(count(memory, "work")),
+           in_mib(count(memory, "limit")));
+    printf("made     %s samples\n", text(status, "samples"));
+}
+
+static void print_stream(json_object *stream)
+{
+    printf("%4s %8s %6s %10s %9s %6s %5s %5s %8.0f\n", text(stream, "id"), text(stream, "pid"),
+           text(stream, "batch_size"), text(stream, "samples"), text(stream, "cpu_seconds"),
+           text(stream, "slots"), text(stream, "slots_ready"), text(stream, "slots_held"),
+           in_mib(count(stream, "ring_bytes")));
+    printf("       command  %s\n       data     %s\n", text(stream, "command"),
+           text(stream, "root"));
+}
+
+static void print_streams(json_object *streams)
+{
+    if (!json_object_is_type(streams, json_type_array) || json_object_array_length(streams) == 0) {
+        puts("\nNo streams are open.");
+        return;
+    }
+    puts("\n  ID      PID  BATCH    SAMPLES   CPU (s)  SLOTS READY  HELD      MiB");
+    for (size_t i = 0; i < json_object_array_length(streams); i++)
+        print_stream(json_object_array_get_idx(streams, i));
+}
+
+int run_status(const struct command *command, struct error *err)
+{
+    AUTO_FREE char *json = NULL;
+    stoker_status result = stoker_daemon_status(command->socket, DAEMON_TIMEOUT_MS, &json);
+    if (result < 0)
+        return error_from_library(err, result);
+    if (command->json) {
+        puts(json);
+        return 0;
+    }
+    AUTO_JSON json_object *status = parse_json(json, err);
+    if (!status)
+        return error_context(err, "the daemon's status");
+    print_daemon(status);
+    print_streams(json_object_object_get(status, "streams"));
+    return 0;
+}

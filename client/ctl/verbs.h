@@ -1,0 +1,18 @@
+/* stokerctl's verbs. Each is a file of its own, and has a line in main.c. */
+#pragma once
+
+#include "proto/error.h"
+
+#define DAEMON_TIMEOUT_MS 10000
+
+struct command {
+    const char *socket;  /* or NULL */
+    const char *operand; /* if the verb takes one */
+    bool json;
+};
+
+/* Each returns an exit status, or -1 with the error. */
+int run_status(const struct command *command, struct error *err);
+
+/* Turns a failure of libstoker into ours. Always returns -1. */
+int error_from_library(struct error *err, int status);

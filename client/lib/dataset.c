@@ -1,0 +1,212 @@
+#include "client/lib/dataset.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "client/lib/options.h"
+#include "client/lib/report.h"
+
+#define AUTO_DATASET __attribute__((cleanup(free_dataset)))
+
+static void free_dataset(stoker_dataset **dataset)
+{
+    stoker_dataset_free(*dataset);
+}
+
+/* Links are not resolved, so that paths in messages are the ones that the user knows. */
+static int make_absolute(char absolute[PATH_MAX], const char *path, struct error *err)
+{
+    char here[PATH_MAX] = "";
+    if (!*path)
+        return error_set(err, ERROR_ARGUMENT, "the dataset's folder has an empty name");
+    if (*path != '/' && !getcwd(here, sizeof(here)))
+        return error_with_errno(err, ERROR_DATASET, "%s: cannot find the current folder", path);
+    const char *separator = *path == '/' || strcmp(here, "/") == 0 ? "" : "/";
+    int length = snprintf(absolute, PATH_MAX, "%s%s%s", here, separator, path);
+    if (length >= PATH_MAX)
+        return error_set(err, ERROR_ARGUMENT, "the path of the dataset's folder is too long");
+    while (length > 1 && absolute[length - 1] == '/')
+        absolute[--length] = 0;
+    return 0;
+}
+
+int dataset_describe_root(stoker_dataset *dataset, Pb__Root *root, struct error *err)
+{
+    struct stat status;
+    if (stat(dataset->root, &status) < 0)
+        return error_with_errno(err, ERROR_DATASET, "%s: cannot open the folder", dataset->root);
+    if (!S_ISDIR(status.st_mode))
+        return error_set(err, ERROR_DATASET, "%s: not a folder", dataset->root);
+    pb__root__init(root);
+    root->path = wire_text(dataset->root);
+    root->device = status.st_dev;
+    root->inode = status.st_ino;
+    return 0;
+}
+
+static int dataset_new(const char *root, stoker_dataset **made, struct error *err)
+{
+    stoker_dataset *dataset = *made = calloc(1, sizeof(*dataset));
+    if (!dataset)
+        return error_no_memory(err);
+    dataset->users = 1;
+    dataset->fd = -1;
+    return make_absolute(dataset->root, root, err);
+}
+
+static int adopt_listing(stoker_dataset *dataset, int *fd, struct error *err)
+{
+    if (listing_map(&dataset->listing, *fd, err) < 0)
+        return -1;
+    dataset->fd = take_fd(fd);
+    for (size_t i = 0; i < sizeof(dataset->listing.header.fingerprint); i++)
+        snprintf(dataset->fingerprint + 2 * i, 3, "%02x", dataset->listing.header.fingerprint[i]);
+    return 0;
+}
+
+stoker_status stoker_dataset_from_folder(const char *root, const stoker_options *options,
+                                         stoker_dataset **result)
+{
+    struct error err;
+    Pb__Root exists;
+    AUTO_DATASET stoker_dataset *dataset = NULL;
+    if (dataset_new(root, &dataset, &err) < 0 ||
+        dataset_describe_root(dataset, &exists, &err) < 0 ||
+        link_init(&dataset->link, options ? options->socket : NULL, &err) < 0)
+        return report(&err);
+    *result = TAKE(dataset);
+    return STOKER_OK;
+}
+
+static int ask_for_listing(stoker_dataset *dataset, struct error *err)
+{
+    Pb__Root root;
+    Pb__ListFolder list = PB__LIST_FOLDER__INIT;
+    list.root = &root;
+    dataset->link.fresh = false;
+    return dataset_describe_root(dataset, &root, err)
+               ?: session_send(dataset->link.session,
+                               CLIENT_MESSAGE(list_folder, LIST_FOLDER, &list), -1, err);
+}
+
+static int await_listing(stoker_dataset *dataset, int64_t deadline, struct error *err)
+{
+    while (dataset->fd < 0) {
+        AUTO_INCOMING struct incoming incoming = INCOMING_INIT;
+        int result = link_up(&dataset->link, deadline, err);
+        if (result > 0 && dataset->link.fresh && ask_for_listing(dataset, err) < 0)
+            return -1;
+        if (result <= 0 || (result = link_receive(&dataset->link, deadline, &incoming, err)) <= 0)
+            return result;
+        if (result != LINK_LOST &&
+            incoming.message->body_case == PB__DAEMON_MESSAGE__BODY_LISTING &&
+            adopt_listing(dataset, &incoming.fd, err) < 0)
+            return -1;
+    }
+    return 1;
+}
+
+stoker_status stoker_dataset_wait(stoker_dataset *dataset, int timeout_ms)
+{
+    struct error err;
+    if (dataset->fd >= 0)
+        return STOKER_OK;
+    int result = await_listing(dataset, deadline_after(timeout_ms), &err);
+    if (result != 0)
+        link_down(&dataset->link);
+    return report_progress(result, &err);
+}
+
+/* So that copies of a dataset have the same fingerprint. */
+static const char *relative_name(const char *root, const char *name)
+{
+    size_t length = strlen(root);
+    if (strncmp(name, root, length) != 0 || (name[length] != '/' && length > 1))
+        return name;
+    return name + length + strspn(name + length, "/");
+}
+
+static int list_files(stoker_dataset *dataset, const char *names, size_t names_size,
+                      const int64_t *labels, size_t count, struct error *err)
+{
+    AUTO_BUILDER struct listing_builder builder = {0};
+    if (count == 0)
+        return error_set(err, ERROR_DATASET, "%s: the dataset has no samples", dataset->root);
+    size_t used = 0, found = 0;
+    for (const char *end; found < count && (end = memchr(names + used, 0, names_size - used));) {
+        listing_add_file(&builder, "", relative_name(dataset->root, names + used));
+        listing_add_sample(&builder, labels[found++], NULL);
+        used = end + 1 - names;
+    }
+    if (found < count || used < names_size)
+        return error_set(err, ERROR_ARGUMENT, "there are %zu labels, but %s file names", count,
+                         found < count ? "fewer" : "more");
+    AUTO_CLOSE int fd = listing_seal(&builder, err);
+    return fd < 0 ? -1 : adopt_listing(dataset, &fd, err);
+}
+
+stoker_status stoker_dataset_from_files(const char *root, const char *names, size_t names_size,
+                                        const int64_t *labels, size_t count,
+                                        stoker_dataset **result)
+{
+    struct error err;
+    AUTO_DATASET stoker_dataset *dataset = NULL;
+    if (dataset_new(root, &dataset, &err) < 0 ||
+        list_files(dataset, names, names_size, labels, count, &err) < 0)
+        return report(&err);
+    *result = TAKE(dataset);
+    return STOKER_OK;
+}
+
+size_t stoker_dataset_size(const stoker_dataset *dataset)
+{
+    return dataset->listing.header.samples;
+}
+
+const char *stoker_dataset_root(const stoker_dataset *dataset)
+{
+    return dataset->root;
+}
+
+const char *stoker_dataset_name(const stoker_dataset *dataset, size_t index)
+{
+    return index < stoker_dataset_size(dataset) ? listing_sample(&dataset->listing, index).name
+                                                : NULL;
+}
+
+const int64_t *stoker_dataset_labels(const stoker_dataset *dataset)
+{
+    return dataset->listing.labels;
+}
+
+size_t stoker_dataset_class_count(const stoker_dataset *dataset)
+{
+    return dataset->listing.header.classes;
+}
+
+const char *stoker_dataset_class_name(const stoker_dataset *dataset, size_t index)
+{
+    return index < stoker_dataset_class_count(dataset) ? listing_class(&dataset->listing, index)
+                                                       : NULL;
+}
+
+const char *stoker_dataset_fingerprint(const stoker_dataset *dataset)
+{
+    return dataset->fingerprint;
+}
+
+stoker_dataset *dataset_ref(stoker_dataset *dataset)
+{
+    dataset->users++;
+    return dataset;
+}
+
+void stoker_dataset_free(stoker_dataset *dataset)
+{
+    if (!dataset || --dataset->users > 0)
+        return;
+    link_down(&dataset->link);
+    listing_unmap(&dataset->listing);
+    close_fd(&dataset->fd);
+    free(dataset);
+}

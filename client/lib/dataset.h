@@ -1,0 +1,20 @@
+/* A dataset is its root and its listing. The client keeps both, so any daemon can serve it. */
+#pragma once
+
+#include "client/lib/link.h"
+#include "client/stoker.h"
+#include "proto/listing.h"
+
+struct stoker_dataset {
+    _Atomic unsigned users;
+    char root[PATH_MAX];
+    int fd; /* of the listing; -1 until it has come */
+    struct listing listing;
+    char fingerprint[33];
+    struct link link; /* while the daemon lists it */
+};
+
+stoker_dataset *dataset_ref(stoker_dataset *dataset);
+
+/* Fills `root` with the folder as this process sees it now. */
+int dataset_describe_root(stoker_dataset *dataset, Pb__Root *root, struct error *err);

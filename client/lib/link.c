@@ -1,0 +1,109 @@
+#include "client/lib/link.h"
+
+#include <poll.h>
+
+#include "client/lib/report.h"
+#include "client/lib/spawn.h"
+#include "proto/parse.h"
+
+#define RETRY_MS 10
+#define RESPAWN_MS 500
+#define MAX_LOSSES 10
+#define DEFAULT_PATIENCE_SECONDS 30
+
+int link_init(struct link *link, const char *socket, struct error *err)
+{
+    const char *name = socket && *socket ? socket : address_named();
+    *link = (struct link){.named = name != NULL};
+    return name ? address_from_path(&link->address, name, err) : 0;
+}
+
+void link_down(struct link *link)
+{
+    session_close(TAKE(link->session));
+}
+
+int link_find(struct link *link, struct error *err)
+{
+    if (!link->named) {
+        if (address_of_user(&link->address) &&
+            session_connect(&link->address, &link->session, err) > 0)
+            return 1;
+        if (address_of_personal(&link->address, err) < 0)
+            return -1;
+    }
+    return session_connect(&link->address, &link->session, err);
+}
+
+static int check_patience(const struct link *link, struct error *err)
+{
+    struct error refusal = *err;
+    uint64_t seconds = DEFAULT_PATIENCE_SECONDS;
+    const char *setting = getenv("STOKER_RECONNECT_SECONDS");
+    if (setting && *setting && parse_number(setting, 0, INT32_MAX, &seconds, err) < 0)
+        return error_context(err, "STOKER_RECONNECT_SECONDS");
+    if (now_ms() - link->trying_since <= (int64_t)seconds * 1000 + (link->named ? 0 : RESPAWN_MS))
+        return 0;
+    error_format(err, ERROR_DAEMON, 0, "gave up after %u seconds: %s", (unsigned)seconds,
+                 refusal.message);
+    if (!link->named)
+        error_append_log(err, &link->address);
+    return -1;
+}
+
+/* A named socket is waited for only if it has answered before. */
+static int try_once(struct link *link, struct error *err)
+{
+    int result = link_find(link, err);
+    if (result != 0)
+        return result;
+    if ((link->named && !link->was_up) || check_patience(link, err) < 0)
+        return -1;
+    if (link->named || (link->spawned_at && now_ms() - link->spawned_at < RESPAWN_MS))
+        return 0;
+    link->spawned_at = now_ms();
+    return spawn_daemon(&link->address, err) < 0 ? -1 : link_find(link, err);
+}
+
+int link_up(struct link *link, int64_t deadline, struct error *err)
+{
+    if (link->session && !session_is_inherited(link->session))
+        return 1;
+    link_down(link);
+    link->trying_since = link->trying_since ?: now_ms();
+    int result;
+    while ((result = try_once(link, err)) == 0)
+        if (now_ms() >= deadline || poll(NULL, 0, RETRY_MS) < 0)
+            return 0;
+    link->trying_since = link->spawned_at = 0;
+    link->fresh = result > 0;
+    link->was_up |= result > 0;
+    return result;
+}
+
+static int count_loss(struct link *link, struct error *err)
+{
+    if (++link->losses <= MAX_LOSSES)
+        return LINK_LOST;
+    error_format(err, ERROR_DAEMON, 0, "the daemon on %s went away %u times without an answer",
+                 link->address.sun_path, link->losses);
+    if (!link->named)
+        error_append_log(err, &link->address);
+    link->losses = 0;
+    return -1;
+}
+
+int link_receive(struct link *link, int64_t deadline, struct incoming *incoming, struct error *err)
+{
+    int result = session_receive(link->session, deadline, incoming, err);
+    if (result < 0) {
+        link_down(link);
+        return err->code == ERROR_DAEMON ? count_loss(link, err) : -1;
+    }
+    if (result > 0 && incoming->message->body_case == PB__DAEMON_MESSAGE__BODY_FAILURE &&
+        incoming->message->failure->request == 0) {
+        link_down(link);
+        return error_from_failure(err, incoming->message->failure);
+    }
+    return result;
+}

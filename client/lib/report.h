@@ -1,0 +1,18 @@
+/* Where a failure leaves the library: it becomes a status, and this thread's last error. */
+#pragma once
+
+#include "client/stoker.h"
+#include "proto/error.h"
+#include "proto/wire.h"
+
+stoker_status report(const struct error *err);
+stoker_status report_bad_file(const char *path, ProtobufCBinaryData cause);
+
+/* For the internal convention of 1 done, 0 not yet, -1 failed. */
+static inline stoker_status report_progress(int result, const struct error *err)
+{
+    return result < 0 ? report(err) : result ? STOKER_OK : STOKER_AGAIN;
+}
+
+/* Always returns -1. */
+int error_from_failure(struct error *err, const Pb__Failure *failure);
