@@ -65,8 +65,23 @@ subdir('kernels')
 subdir('daemon')
 subdir('client')
 
+wheel = get_option('wheel')
+python = import('python').find_installation(required: wheel)
+program_dir = get_option('bindir')
+library_dir = get_option('libdir')
+if wheel
+  program_dir = python.get_install_dir(pure: false) / 'stoker'
+  library_dir = program_dir
+endif
+
 # These three are built side by side, because libstoker starts the stokerd that lies beside it.
-stokerd = executable('stokerd', 'daemon/main.c', dependencies: daemon, install: true)
+stokerd = executable(
+  'stokerd',
+  'daemon/main.c',
+  dependencies: daemon,
+  install: true,
+  install_dir: program_dir,
+)
 libstoker = shared_library(
   'stoker',
   dependencies: client.as_link_whole(),
@@ -74,8 +89,19 @@ libstoker = shared_library(
   link_depends: 'client/libstoker.map',
   soversion: 0,
   install: true,
+  install_dir: library_dir,
 )
-stokerctl = executable('stokerctl', ctl_sources, dependencies: client, install: true)
+stokerctl = executable(
+  'stokerctl',
+  ctl_sources,
+  dependencies: client,
+  install: true,
+  install_dir: program_dir,
+)
+subdir('client/python')
+if wheel
+  subdir_done()
+endif
 
 install_headers('client/stoker.h')
 import('pkgconfig').generate(

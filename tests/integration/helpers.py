@@ -33,6 +33,7 @@ STD = (0.229, 0.224, 0.225)
 # Long enough for a sanitizer on a loaded machine. Only a failing test waits this long.
 PATIENCE = 30
 
+IO_URING = "anon_inode:[io_uring]"
 SANITIZER_REPORT = re.compile(r"Sanitizer|runtime error:")
 
 
@@ -123,13 +124,15 @@ class Daemon:
         return json.loads(result.stdout)
 
     def descriptors(self):
-        """What each open descriptor refers to."""
+        """What each open descriptor refers to, less the io_uring that each worker makes itself."""
         found = []
         for link in Path(f"/proc/{self.pid}/fd").iterdir():
             try:
                 found.append(os.readlink(link))
             except FileNotFoundError:
                 continue
+        for _ in range(min(found.count(IO_URING), psutil.Process(self.pid).num_threads())):
+            found.remove(IO_URING)
         return sorted(found)
 
     def wait_for_descriptors(self):

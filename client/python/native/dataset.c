@@ -1,0 +1,171 @@
+/* Dataset: a listed, immutable stoker_dataset. Names cross as bytes. */
+#include "client/python/native/native.h"
+
+#include <string.h>
+
+struct dataset {
+    PyObject base;
+    stoker_dataset *handle;
+};
+
+stoker_dataset *dataset_handle(PyObject *dataset)
+{
+    return ((struct dataset *)dataset)->handle;
+}
+
+static PyObject *wrap(stoker_dataset *handle)
+{
+    struct dataset *self = (struct dataset *)PyType_GenericAlloc(dataset_type, 0);
+    if (!self) {
+        stoker_dataset_free(handle);
+        return NULL;
+    }
+    self->handle = handle;
+    return &self->base;
+}
+
+static void dealloc(PyObject *self)
+{
+    stoker_dataset_free(dataset_handle(self));
+    free_instance(self);
+}
+
+static bool wait_for_listing(stoker_dataset *handle)
+{
+    stoker_status status;
+    do {
+        if (PyErr_CheckSignals() < 0)
+            return false;
+        PyThreadState *thread = PyEval_SaveThread();
+        status = stoker_dataset_wait(handle, WAIT_SLICE_MS);
+        PyEval_RestoreThread(thread);
+    } while (status == STOKER_AGAIN);
+    if (status != STOKER_OK)
+        raise_last_error(status);
+    return status == STOKER_OK;
+}
+
+static PyObject *from_folder(PyObject *Py_UNUSED(type), PyObject *args)
+{
+    const char *root;
+    PyObject *settings;
+    if (!PyArg_ParseTuple(args, "yO!", &root, &PyDict_Type, &settings))
+        return NULL;
+    stoker_options *options = options_from_dict(settings);
+    if (!options)
+        return NULL;
+
+    stoker_dataset *handle;
+    PyThreadState *thread = PyEval_SaveThread();
+    stoker_status status = stoker_dataset_from_folder(root, options, &handle);
+    PyEval_RestoreThread(thread);
+    stoker_options_free(options);
+    if (status != STOKER_OK)
+        return raise_last_error(status);
+
+    PyObject *self = wrap(handle);
+    if (self && !wait_for_listing(handle))
+        Py_CLEAR(self);
+    return self;
+}
+
+static PyObject *from_files(PyObject *Py_UNUSED(type), PyObject *args)
+{
+    const char *root, *names, *labels;
+    Py_ssize_t names_size, labels_size;
+    if (!PyArg_ParseTuple(args, "yy#y#", &root, &names, &names_size, &labels, &labels_size))
+        return NULL;
+
+    stoker_dataset *handle;
+    PyThreadState *thread = PyEval_SaveThread();
+    stoker_status status = stoker_dataset_from_files(
+        root, names, names_size, (const int64_t *)labels, labels_size / sizeof(int64_t), &handle);
+    PyEval_RestoreThread(thread);
+    return status == STOKER_OK ? wrap(handle) : raise_last_error(status);
+}
+
+static PyObject *size(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return PyLong_FromSize_t(stoker_dataset_size(dataset_handle(self)));
+}
+
+static PyObject *root(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return PyBytes_FromString(stoker_dataset_root(dataset_handle(self)));
+}
+
+static PyObject *fingerprint(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return PyUnicode_FromString(stoker_dataset_fingerprint(dataset_handle(self)));
+}
+
+static PyObject *name(PyObject *self, PyObject *args)
+{
+    Py_ssize_t index;
+    if (!PyArg_ParseTuple(args, "n", &index))
+        return NULL;
+    const char *text = stoker_dataset_name(dataset_handle(self), index);
+    return text ? PyBytes_FromString(text) : PyErr_Format(PyExc_IndexError, "no file %zd", index);
+}
+
+/* Every string that `get` gives, each ended by a NUL. */
+static PyObject *join(const stoker_dataset *handle, size_t count,
+                      const char *(*get)(const stoker_dataset *, size_t))
+{
+    size_t total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += strlen(get(handle, i)) + 1;
+    PyObject *joined = PyBytes_FromStringAndSize(NULL, total);
+    if (!joined)
+        return NULL;
+    char *end = PyBytes_AsString(joined);
+    for (size_t i = 0; i < count; i++)
+        end = stpcpy(end, get(handle, i)) + 1;
+    return joined;
+}
+
+static PyObject *names(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    const stoker_dataset *handle = dataset_handle(self);
+    return join(handle, stoker_dataset_size(handle), stoker_dataset_name);
+}
+
+static PyObject *class_names(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    const stoker_dataset *handle = dataset_handle(self);
+    return join(handle, stoker_dataset_class_count(handle), stoker_dataset_class_name);
+}
+
+static PyObject *labels(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    const stoker_dataset *handle = dataset_handle(self);
+    return PyBytes_FromStringAndSize((const char *)stoker_dataset_labels(handle),
+                                     stoker_dataset_size(handle) * sizeof(int64_t));
+}
+
+static PyMethodDef methods[] = {
+    {"from_folder", from_folder, METH_VARARGS | METH_STATIC, NULL},
+    {"from_files", from_files, METH_VARARGS | METH_STATIC, NULL},
+    {"size", size, METH_NOARGS, NULL},
+    {"root", root, METH_NOARGS, NULL},
+    {"fingerprint", fingerprint, METH_NOARGS, NULL},
+    {"name", name, METH_VARARGS, NULL},
+    {"names", names, METH_NOARGS, NULL},
+    {"class_names", class_names, METH_NOARGS, NULL},
+    {"labels", labels, METH_NOARGS, NULL},
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, refuse_new},
+    {Py_tp_dealloc, dealloc},
+    {Py_tp_methods, methods},
+    {0},
+};
+
+PyType_Spec dataset_spec = {
+    .name = "stoker._native.Dataset",
+    .basicsize = sizeof(struct dataset),
+    .flags = Py_TPFLAGS_DEFAULT,
+    .slots = slots,
+};

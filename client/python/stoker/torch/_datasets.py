@@ -1,0 +1,119 @@
+"""Translates the user's dataset into a list of files for the daemon, or the other way round."""
+
+from __future__ import annotations
+
+import os
+import sys
+from array import array
+from collections.abc import Callable
+from typing import Any
+
+import torch.utils.data
+
+from .. import _native
+from .._datasets import Dataset
+from ._transforms import UntranslatableError, type_name
+
+_JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif")
+_OTHER_SUFFIXES = (".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp", ".gif")
+
+
+def _refuse_format(path: str) -> UntranslatableError:
+    return UntranslatableError(f"{path} is not a JPEG file", "convert the dataset to JPEG")
+
+
+class Files:
+    """A dataset's samples at one moment, as the daemon takes them."""
+
+    def __init__(self, listing: _native.Dataset, samples: list[Any] | None, plain: bool) -> None:
+        self.listing = listing
+        self.samples = samples  # torchvision's (path, target) pairs
+        self.plain = plain  # the listing's labels are the targets
+
+
+def _check_folder(dataset: Any) -> None:
+    folder = sys.modules.get("torchvision.datasets.folder")
+    if folder is None or type(dataset) not in (folder.ImageFolder, folder.DatasetFolder):
+        raise UntranslatableError(
+            f"the dataset is a {type_name(dataset)}, whose __getitem__ may do anything",
+            "pass torchvision's ImageFolder itself, or stoker.ImageFolder with transform=",
+        )
+    if dataset.loader not in (folder.default_loader, folder.pil_loader):
+        raise UntranslatableError(
+            f"the dataset opens files with {type_name(dataset.loader)}", "leave out its loader="
+        )
+    backend = sys.modules["torchvision"].get_image_backend()
+    if dataset.loader is folder.default_loader and backend != "PIL":
+        raise UntranslatableError(f"the image backend is {backend}", "set it to PIL")
+    if len(dataset.samples) == 0:
+        raise UntranslatableError("the dataset is empty", "give it samples")
+
+
+def _list_folder(dataset: Any) -> Files:
+    samples = [tuple(sample) for sample in dataset.samples]
+    paths = [os.fsdecode(path) for path, _ in samples]
+    for path in paths:
+        if not path.lower().endswith(_JPEG_SUFFIXES):
+            raise _refuse_format(path)
+
+    # Names relative to the root give copies of a dataset the same fingerprint.
+    prefix = os.path.join(os.fsdecode(dataset.root or ""), "")
+    if not (os.path.isdir(prefix) and all(path.startswith(prefix) for path in paths)):
+        prefix = ""
+    root = prefix if os.path.isabs(prefix) else os.path.join(os.getcwd(), prefix)
+    names = "".join([path[len(prefix) :].lstrip("/" if prefix else "") + "\0" for path in paths])
+
+    plain = all(type(target) is int for _, target in samples)
+    labels = array("q", [target if plain else 0 for _, target in samples])
+    listing = _native.Dataset.from_files(os.fsencode(root), os.fsencode(names), labels.tobytes())
+    return Files(listing, samples, plain)
+
+
+def is_stoker_dataset(dataset: object) -> bool:
+    """A subclass with its own __getitem__ is a PyTorch dataset like any other."""
+    return isinstance(dataset, Dataset) and not hasattr(dataset, "__getitem__")
+
+
+def list_files(dataset: Any, previous: Files | None) -> Files:
+    """Gives `previous` again while the dataset still has those samples."""
+    if is_stoker_dataset(dataset):
+        return previous or Files(dataset._listing, None, plain=True)
+    _check_folder(dataset)
+    if previous and previous.plain and _same_samples(previous, dataset.samples):
+        return previous
+    return _list_folder(dataset)
+
+
+def _same_samples(files: Files, samples: object) -> bool:
+    try:
+        return isinstance(samples, list) and files.samples == samples
+    except (ValueError, RuntimeError):  # targets have become arrays, which do not compare
+        return False
+
+
+def require_jpeg(files: Files) -> None:
+    """For a Stoker dataset, whose listing has every suffix that torchvision's would."""
+    names = files.listing.names()
+    lowered = names.lower()
+    for suffix in _OTHER_SUFFIXES:
+        end = lowered.find(suffix.encode() + b"\0")
+        if end >= 0:
+            raise _refuse_format(os.fsdecode(names[names.rfind(b"\0", 0, end) + 1 : end]) + suffix)
+
+
+class PillowDataset(torch.utils.data.Dataset[tuple[Any, int]]):
+    """A Stoker dataset, read as torchvision's ImageFolder would read it."""
+
+    def __init__(self, dataset: Dataset, transform: Callable[[Any], Any]) -> None:
+        self._dataset = dataset
+        self._targets = dataset.targets
+        self._transform = transform
+
+    def __len__(self) -> int:
+        return len(self._dataset)
+
+    def __getitem__(self, index: int) -> tuple[Any, int]:
+        from PIL import Image  # only this path needs Pillow
+
+        with Image.open(self._dataset.path(index)) as image:
+            return self._transform(image.convert("RGB")), self._targets[index]

@@ -1,0 +1,215 @@
+"""The order of a pass, which is always the sampler's, and the position in it."""
+
+from __future__ import annotations
+
+import base64
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch.utils.data import DistributedSampler
+
+from .. import _arguments
+from .._errors import ArgumentError
+
+STATE_VERSION = 1
+
+
+class ShardSampler(DistributedSampler[int]):
+    """The sampler of distributed=True. It advances its own epoch, and need not pad."""
+
+    def __init__(
+        self, dataset: Any, rank: int, world_size: int, shuffle: bool, seed: int, pad: bool
+    ) -> None:
+        super().__init__(dataset, world_size, rank, shuffle, seed)
+        self._length = self.num_samples if pad else len(range(rank, len(dataset), world_size))
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[int]:
+        indices = super().__iter__()
+        self.epoch += 1
+        return itertools.islice(indices, self._length)
+
+
+@dataclass
+class Cursor:
+    """Where a pass stands."""
+
+    epoch: int
+    position: int = 0  # handed out over all ranks
+    order_rng: torch.Tensor | None = None  # the generator's state before the sampler drew from it
+
+
+class Chunk(NamedTuple):
+    """A run of the sampler's batches. All but very long and endless passes have just one."""
+
+    number: int
+    before: int  # this rank's samples in earlier chunks
+    size: int
+    batches: list[Any]
+
+
+def _encode_rng(state: torch.Tensor) -> str:
+    return base64.b64encode(bytes(state.tolist())).decode()
+
+
+def _decode_rng(state: Mapping[str, Any], key: str, like: torch.Generator) -> torch.Tensor | None:
+    if key not in state:
+        return None
+    try:
+        decoded = torch.tensor(list(base64.b64decode(state[key])), dtype=torch.uint8)
+        torch.Generator(like.device).set_state(decoded)
+    except (TypeError, ValueError, RuntimeError):
+        raise ArgumentError(f"the state's {key} is not a saved torch.Generator") from None
+    return decoded
+
+
+class Order:
+    """A loader's samplers, its place among the ranks, and its progress through the epochs."""
+
+    def __init__(
+        self, loader: Any, rank: int | None, world_size: int | None, seed: int | None
+    ) -> None:
+        self.batch_sampler: Iterable[Any] | None = loader.batch_sampler
+        inner = getattr(loader.batch_sampler, "sampler", None)
+        self._samplers: list[Any] = [loader.batch_sampler, inner, loader.sampler]
+        self._given_ranks = rank, world_size
+        self._generator: torch.Generator | None = self._find("generator", torch.Generator)
+        self.seed = seed
+        self._next = Cursor(0)  # where the next pass begins
+        self._latest: Cursor | None = None  # of an unfinished pass
+
+    def _find(self, name: str, kind: type) -> Any:
+        values = (getattr(sampler, name, None) for sampler in self._samplers)
+        return next((value for value in values if isinstance(value, kind)), None)
+
+    @property
+    def generator(self) -> torch.Generator:
+        """The one that the sampler draws from, if it draws from torch at all."""
+        return self._generator or torch.default_generator
+
+    def ranks(self) -> tuple[int, int]:
+        """The rank and the world size."""
+        of_sampler = self._find("rank", int), self._find("num_replicas", int)
+        return find_ranks(*self._given_ranks, of_sampler)
+
+    def sampler_epoch(self) -> int | None:
+        epoch: int | None = self._find("epoch", int)
+        return epoch
+
+    def set_epoch(self, epoch: int) -> None:
+        self._latest = None
+        if epoch != self._next.epoch:
+            self._next = Cursor(epoch)
+        for sampler in self._samplers:
+            if hasattr(sampler, "set_epoch"):
+                sampler.set_epoch(epoch)
+
+    def _upcoming(self) -> Cursor:
+        epoch = self.sampler_epoch()
+        return self._next if epoch in (None, self._next.epoch) else Cursor(epoch or 0)
+
+    def begin(self) -> Cursor:
+        cursor = self._latest = self._upcoming()
+        self._next = Cursor(cursor.epoch + 1)
+        return cursor
+
+    def advance(self, cursor: Cursor, positions: int) -> None:
+        cursor.position += positions
+        self._latest = cursor
+
+    def finish(self, cursor: Cursor) -> None:
+        if self._latest is cursor:
+            self._latest = None
+
+    def chunks(self, cursor: Cursor, limit: int) -> Iterator[Chunk]:
+        """Reads the sampler ahead, about `limit` samples at a time."""
+        assert self.batch_sampler is not None
+        generator, replay = self.generator, cursor.order_rng
+        before = generator.get_state()
+        if replay is not None:
+            generator.set_state(replay)
+        try:
+            batches = iter(self.batch_sampler)
+            chunk = _read_chunk(batches, 0, 0, limit)
+        finally:
+            if replay is not None and generator is torch.default_generator:
+                generator.set_state(before)  # the model draws from this one too
+        if replay is None and not torch.equal(before, generator.get_state()):
+            cursor.order_rng = before
+        while chunk.batches:
+            yield chunk
+            chunk = _read_chunk(batches, chunk.number + 1, chunk.before + chunk.size, limit)
+
+    def save(self, fingerprint: str | None) -> dict[str, Any]:
+        cursor = self._latest or self._next
+        if cursor is self._next and (self.sampler_epoch() or 0) > cursor.epoch:
+            cursor = self._upcoming()
+        state = {
+            "version": STATE_VERSION,
+            "fingerprint": fingerprint,
+            "seed": self.seed,
+            "epoch": cursor.epoch,
+            "position": cursor.position,
+        }
+        if cursor.order_rng is not None:
+            state["order_rng"] = _encode_rng(cursor.order_rng)
+        elif self._generator is not None:
+            state["generator"] = _encode_rng(self._generator.get_state())
+        return state
+
+    def load(self, state: Mapping[str, Any], fingerprint: str | None) -> None:
+        """Changes nothing unless the whole state is good."""
+        if not isinstance(state, Mapping):
+            raise _arguments.wrong_type("state", "a dict from state_dict()", state)
+        if state.get("version") != STATE_VERSION:
+            raise ArgumentError(f"the state's version is {state.get('version')}, not 1")
+        if fingerprint and state.get("fingerprint") not in (None, fingerprint):
+            raise ArgumentError("the state was saved for another dataset: names or labels differ")
+        seed = state.get("seed")
+        seed = self.seed if seed is None else _arguments.unsigned("the state's seed", seed)
+        cursor = Cursor(
+            _arguments.unsigned("the state's epoch", state.get("epoch"), 32),
+            _arguments.unsigned("the state's position", state.get("position"), 48),
+            _decode_rng(state, "order_rng", self.generator),
+        )
+        generator_state = _decode_rng(state, "generator", self.generator)
+
+        if generator_state is not None and self._generator is not None:
+            self._generator.set_state(generator_state)
+        self.seed, self._next = seed, cursor
+        self.set_epoch(cursor.epoch)
+
+
+def _read_chunk(batches: Iterator[Any], number: int, before: int, limit: int) -> Chunk:
+    read, size = [], 0
+    for batch in batches:
+        read.append(list(batch))  # a sampler may go on to refill the list that it gave
+        size += len(read[-1])
+        if size >= limit:
+            break
+    return Chunk(number, before, size, read)
+
+
+def find_ranks(
+    rank: int | None, world_size: int | None, of_sampler: tuple[int | None, int | None]
+) -> tuple[int, int]:
+    """The arguments come first, then the sampler, then the process group."""
+    default = 0, 1
+    if of_sampler[0] is not None and of_sampler[1] is not None:
+        default = of_sampler[0], of_sampler[1]
+    elif in_process_group():
+        default = torch.distributed.get_rank(), torch.distributed.get_world_size()
+    rank = default[0] if rank is None else _arguments.integer("rank", rank)
+    world_size = default[1] if world_size is None else _arguments.integer("world_size", world_size)
+    if not 0 <= rank < world_size:
+        raise ArgumentError(f"rank must be from 0 to world_size - 1, not {rank} of {world_size}")
+    return rank, world_size
+
+
+def in_process_group() -> bool:
+    return torch.distributed.is_available() and torch.distributed.is_initialized()
