@@ -52,6 +52,7 @@ test(
   'CUDA stand-in',
   check_standin,
   depends: standin_old,
+  suite: 'threads',
   env: {'TSAN_OPTIONS': 'atexit_sleep_ms=0'},
   timeout: 300,
 )

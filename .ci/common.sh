@@ -1,0 +1,143 @@
+# What the commands of ./run share: installing what is missing, building, and timing stages.
+# shellcheck shell=bash disable=SC2034,SC2154 # ./run sets $root, and its commands use the rest
+
+build_packages=(
+    gcc
+    libc6-dev
+    libjpeg-dev
+    libjson-c-dev
+    libprotobuf-c-dev
+    libsystemd-dev
+    liburing-dev
+    libuv1-dev
+    libxxhash-dev
+    meson
+    ninja-build
+    pkg-config
+    protobuf-c-compiler
+    python3-dev
+)
+test_packages=(
+    check
+    libsimde-dev
+)
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/stoker
+venv=$cache/venv
+python=$venv/bin/python
+jobs=${JOBS:-$(nproc)}
+
+say() {
+    printf '==> %s\n' "$*" >&2
+}
+
+die() {
+    printf 'run: %s\n' "$*" >&2
+    exit 1
+}
+
+# Whether the first argument is one of the others.
+among() {
+    [[ " ${*:2} " == *" $1 "* ]]
+}
+
+need_packages() {
+    if ! command -v apt-get >/dev/null; then
+        say "There is no apt-get, so trusting that the equivalents of these are installed: $*"
+        return
+    fi
+    local name missing=() as_root=()
+    for name; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$name" 2>/dev/null) =~ (^|$'\n')installed ]] ||
+            missing+=("$name")
+    done
+    ((${#missing[@]})) || return 0
+    if ((EUID)); then
+        command -v sudo >/dev/null || die "there is no sudo; as root: apt-get install ${missing[*]}"
+        as_root=(sudo)
+    fi
+    say "Installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}"
+    # One unreachable third-party source makes the update fail, and need not stop the install.
+    "${as_root[@]}" apt-get update -qq || true
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq -y --no-install-recommends "${missing[@]}"
+}
+
+# Clang with its sanitizers and libFuzzer, which only newer releases package apart.
+need_clang() {
+    need_packages clang
+    clang -fsanitize=fuzzer -x c -o /dev/null - <<<'int LLVMFuzzerTestOneInput() { return 0; }' \
+        2>/dev/null || need_packages libclang-rt-dev
+}
+
+# Installs Python packages into $venv, at the versions in pins.txt where this Python can run those.
+need_python() {
+    if [[ ! -x $python || ! -x $venv/bin/pip ]]; then
+        python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+        say "Making a Python environment in $venv"
+        python3 -m venv "$venv"
+    fi
+    local name pin present pins=$root/.ci/pins.txt missing=()
+    "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' || pins=/dev/null
+    present=$("$python" -m pip list --format=freeze --disable-pip-version-check)
+    for name; do
+        pin=$(grep "^$name==" "$pins") || pin=
+        # A local version, as in torch==2.16.0+cpu, will do.
+        grep -qiE "^${pin:-$name==.*}(\+.*)?\$" <<<"$present" || missing+=("${pin:-$name}")
+    done
+    ((${#missing[@]})) || return 0
+    say "Installing with pip into $venv: ${missing[*]}"
+    "$python" -m pip install --quiet --disable-pip-version-check -c "$pins" "${missing[@]}"
+}
+
+# Runs a command, and shows its output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1) || {
+        printf '%s\n' "$output" >&2
+        return 1
+    }
+}
+
+# configure NAME COMPILER [MESON OPTION]... sets up build/NAME, afresh if the arguments have changed.
+configure() {
+    local folder=$root/build/$1 compiler=$2
+    [[ -f $folder/run-options && $(<"$folder/run-options") == "$*" ]] && return
+    command -v ccache >/dev/null && compiler="ccache $compiler"
+    rm -rf "$folder"
+    CC=$compiler quietly meson setup "${@:3}" "$folder" "$root"
+    echo "$*" >"$folder/run-options"
+}
+
+# compile NAME [TARGET]... shows progress on a terminal, and elsewhere only what goes wrong.
+compile() {
+    local ninja=(ninja -j "$jobs" -C "$root/build/$1" "${@:2}")
+    say "Building in build/$1"
+    if [[ -t 1 ]]; then "${ninja[@]}"; else quietly "${ninja[@]}"; fi
+}
+
+build() {
+    configure "$@"
+    compile "$1"
+}
+
+# run_stages PREFIX NAME... calls each PREFIX_NAME, even after a failure, and lists their times.
+run_stages() {
+    local name start status failed=0 summary=()
+    for name in "${@:2}"; do
+        say "$1 $name"
+        start=$SECONDS
+        # Not `if`, under which bash would let the stage go on after a failed command.
+        set +e
+        (
+            set -e
+            "$1_$name"
+        )
+        status=$?
+        set -e
+        ((status == 0)) && status=ok || status=FAILED failed=1
+        summary+=("$(printf '%s %-8s %4d s  %s' "$1" "$name" $((SECONDS - start)) "$status")")
+    done
+    printf '%s\n' "${summary[@]}"
+    return "$failed"
+}

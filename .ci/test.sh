@@ -1,0 +1,81 @@
+# ./run test [STAGE]... [PYTEST ARGUMENT]...
+# With arguments for pytest, only pytest runs, by default in the release stage.
+# shellcheck shell=bash disable=SC2154 # see common.sh
+
+all_stages=(release asan tsan clang plain)
+strict=(-Dwerror=true -Dtests=enabled)
+sanitized=("${strict[@]}" -Doptimization=1)
+
+export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1${UBSAN_OPTIONS:+:$UBSAN_OPTIONS}
+export TSAN_OPTIONS=halt_on_error=1:atexit_sleep_ms=0${TSAN_OPTIONS:+:$TSAN_OPTIONS}
+
+# unit_tests BUILD [MESON TEST OPTION]...
+unit_tests() {
+    ((${#pytest_arguments[@]})) && return
+    meson test -C "build/$1" --no-rebuild --print-errorlogs --num-processes "$jobs" "${@:2}"
+}
+
+# python_tests DAEMON'S-BUILD [DEFAULT ARGUMENT]... Python itself always loads the release build.
+python_tests() {
+    # Each worker imports torch and starts daemons, so that more than a few gain nothing.
+    local arguments=(--numprocesses $((jobs < 4 ? jobs : 4)) --dist worksteal --durations 5 "${@:2}")
+    ((${#pytest_arguments[@]})) && arguments=("${pytest_arguments[@]}")
+    (
+        export STOKER_BUILD=build/release
+        [[ $1 == release ]] || export STOKER_DAEMON=build/$1/stokerd
+        "$python" -m pytest -q "${arguments[@]}"
+    )
+}
+
+build_release() {
+    build release gcc "${strict[@]}"
+}
+
+test_release() {
+    build_release
+    [[ -e build/release/tests/cuda_driver/libcuda.so.1 ]] ||
+        say "No cuda.h was found, so the CUDA tests are skipped (see docs/building.md)"
+    unit_tests release
+    python_tests release tests/integration tests/cuda_driver
+}
+
+test_asan() {
+    build_release
+    build asan gcc "${sanitized[@]}" -Db_sanitize=address,undefined
+    unit_tests asan
+    python_tests asan -m 'not slow'
+}
+
+test_tsan() {
+    build_release
+    build tsan gcc "${sanitized[@]}" -Db_sanitize=thread
+    unit_tests tsan --suite threads
+    python_tests tsan -m 'not slow'
+}
+
+test_clang() {
+    build clang clang "${strict[@]}"
+    unit_tests clang
+}
+
+test_plain() {
+    build plain gcc "${strict[@]}" -Dx86=false -Dcuda=disabled -Dsystemd=disabled
+    unit_tests plain
+}
+
+stages=()
+while (($#)) && among "$1" "${all_stages[@]}"; do
+    stages+=("$1")
+    shift
+done
+pytest_arguments=("$@")
+if ((${#stages[@]} == 0)); then
+    if (($#)); then stages=(release); else stages=("${all_stages[@]}"); fi
+fi
+
+need_packages "${build_packages[@]}" "${test_packages[@]}"
+if among clang "${stages[@]}"; then need_clang; fi
+need_python meson meson-python numpy pillow psutil pytest pytest-timeout pytest-xdist scipy \
+    torch torchvision
+[[ ${STOKER_TEST_DATA:-} ]] || say "STOKER_TEST_DATA is not set, so tests on real files are skipped"
+run_stages test "${stages[@]}"
