@@ -20,6 +20,9 @@ if not helpers.INSTALLED:
     sys.path.insert(0, PACKAGE)
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [PACKAGE, os.getenv("PYTHONPATH")]))
 
+# Idle OpenMP threads spin, and would take the cores from the daemon.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 FAILED = pytest.StashKey()
 
 
@@ -30,6 +33,10 @@ def pytest_report_header():
 def pytest_collection_finish():
     # Every test ends with a collection, which need not walk through all the imported modules.
     gc.freeze()
+
+
+def pytest_sessionfinish():
+    gc.unfreeze()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -63,6 +63,8 @@ class Resize(Operation):
         self.size = None if size is None else several(integer, "size", size, (1, 2))
         self.interpolation = _interpolation(interpolation, antialias)
         self.max_size = None if max_size is None else integer("max_size", max_size)
+        if size is None and max_size is None:
+            raise ArgumentError("size=None needs a max_size")
         if self.max_size == 0:  # which the wire reads as none
             raise ArgumentError("max_size must be positive, not 0")
 

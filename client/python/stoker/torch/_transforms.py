@@ -99,6 +99,8 @@ def _add_random_crop(pipeline: Pipeline, step: Any, crop: ops.RandomCrop, fill: 
     fills = crop.padding_mode == "constant" and (crop.pad_if_needed or any(crop.padding or ()))
     if fills and pipeline.floating and (pipeline.normalize or fill not in (None, 0)):
         raise _refuse(step, "fills a float tensor with a value that is not a level", _MOVE_UP)
+    if not all(0 <= level <= 255 for level in crop.fill):
+        raise _refuse(step, "has a fill that is not a level", "give it one from 0 to 255")
     if any(side < 0 for side in crop.padding or ()):
         raise _refuse(step, "has negative padding", "crop with a step of its own")
     pipeline.steps.append(crop)
@@ -107,13 +109,6 @@ def _add_random_crop(pipeline: Pipeline, step: Any, crop: ops.RandomCrop, fill: 
 
 def _random_crop_v1(pipeline: Pipeline, step: Any) -> None:
     crop = ops.RandomCrop(step.size, step.padding, step.pad_if_needed, step.fill, step.padding_mode)
-    mirrors = crop.padding_mode in ("reflect", "symmetric")
-    if mirrors and crop.pad_if_needed and any(crop.padding or ()):
-        raise _refuse(
-            step,
-            "mirrors an image that it has already padded",
-            "use v2.RandomCrop, which pads once",
-        )
     _add_random_crop(pipeline, step, crop, step.fill)
 
 
@@ -125,15 +120,18 @@ def _random_crop_v2(pipeline: Pipeline, step: Any) -> None:
         left, right, top, bottom = padding
         padding = left, top, right, bottom
     crop = ops.RandomCrop(step.size, padding, step.pad_if_needed, fill, step.padding_mode)
+    mirrors = crop.padding_mode in ("reflect", "symmetric")
+    if mirrors and crop.pad_if_needed and any(crop.padding or ()):
+        raise _refuse(step, "mirrors once where the daemon mirrors twice", "use v1's RandomCrop")
     _add_random_crop(pipeline, step, crop, fill)
 
 
 def _horizontal_flip(pipeline: Pipeline, step: Any) -> None:
-    pipeline.steps.append(ops.RandomHorizontalFlip(step.p))
+    pipeline.steps.append(ops.RandomHorizontalFlip(min(max(step.p, 0), 1)))
 
 
 def _vertical_flip(pipeline: Pipeline, step: Any) -> None:
-    pipeline.steps.append(ops.RandomVerticalFlip(step.p))
+    pipeline.steps.append(ops.RandomVerticalFlip(min(max(step.p, 0), 1)))
 
 
 # ---- Types and values ----
