@@ -1,4 +1,9 @@
-client_dependencies = [proto, json_c, threads, cc.find_library('dl', required: false)]
+client_dependencies = [proto, json_c, threads]
+
+client_gpu_sources = files('lib/cuda/absent.c')
+if cuda_headers.found()
+  client_gpu_sources = files('lib/cuda/device.c', 'lib/cuda/fence.c', 'lib/cuda/port.c')
+endif
 
 client = declare_dependency(
   link_with: static_library(
@@ -8,6 +13,7 @@ client = declare_dependency(
       'lib/batch.c',
       'lib/cursor.c',
       'lib/dataset.c',
+      'lib/feed.c',
       'lib/link.c',
       'lib/loader.c',
       'lib/options.c',
@@ -18,6 +24,7 @@ client = declare_dependency(
       'lib/transform.c',
       'lib/warnings.c',
     ),
+    client_gpu_sources,
     dependencies: client_dependencies,
   ),
   dependencies: client_dependencies,

@@ -92,7 +92,7 @@ stoker_status stoker_dataset_from_files(const char *root, const char *names, siz
 
 /* What these return lives as long as the dataset. An index out of range gives NULL. */
 size_t stoker_dataset_size(const stoker_dataset *dataset);
-const char *stoker_dataset_root(const stoker_dataset *dataset); /* absolute */
+const char *stoker_dataset_root(const stoker_dataset *dataset);               /* absolute */
 const char *stoker_dataset_name(const stoker_dataset *dataset, size_t index); /* as listed */
 const int64_t *stoker_dataset_labels(const stoker_dataset *dataset);
 size_t stoker_dataset_class_count(const stoker_dataset *dataset);
@@ -157,7 +157,12 @@ void stoker_loader_free(stoker_loader *loader);
  *
  * A batch is a list of named tensors: "images", then per sample "labels" and "indices" (int64) and
  * "valid" (bool). With `ragged`, there is one three-dimensional "images" tensor per sample, in
- * order. Tensors are contiguous, writable, aligned to 256 bytes, and live as long as the batch. */
+ * order. Tensors are contiguous, writable, aligned to 256 bytes, and live as long as the batch.
+ *
+ * With a CUDA device the images lie in its primary context, complete for any stream, and the other
+ * tensors stay on the host. GPU work on a batch may still be queued when its last reference goes:
+ * stoker_loader_next() and stoker_loader_free() put a fence behind it before the memory is reused.
+ * A fence invalidates a graph capture that is under way. */
 
 size_t stoker_batch_tensor_count(const stoker_batch *batch);
 const stoker_tensor *stoker_batch_tensor(const stoker_batch *batch, size_t index);

@@ -50,6 +50,8 @@ daemon_sources = files(
   'system/text.c',
 )
 
+daemon_sources += cuda_headers.found() ? files('gpu/card.c', 'gpu/ring.c') : files('gpu/absent.c')
+
 # All but main(), so that unit tests can link it.
 daemon = declare_dependency(
   link_with: static_library(

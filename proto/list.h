@@ -32,6 +32,14 @@ static inline void list_remove(struct list *link)
     list_init(link);
 }
 
+static inline size_t list_length(const struct list *list)
+{
+    size_t length = 0;
+    for (const struct list *at = list->next; at != list; at = at->next)
+        length++;
+    return length;
+}
+
 /* Declares `at`, each link in turn. The body may remove that link, and no other. */
 #define LIST_FOR_EACH(at, head)                                                   \
     for (struct list *at = (head)->next, *next_##at = (at)->next; (at) != (head); \

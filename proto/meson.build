@@ -8,15 +8,22 @@ messages = custom_target(
   command: [find_program('protoc-c'), '-I@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@INPUT@'],
 )
 
+proto_sources = files('address.c', 'error.c', 'frame.c', 'listing.c', 'memfd.c', 'parse.c')
+proto_dependencies = [protobuf_c, xxhash, threads, cc.find_library('dl', required: false)]
+if cuda_headers.found()
+  proto_sources += files('cuda/context.c', 'cuda/driver.c', 'cuda/memory.c')
+  proto_dependencies += cuda_headers
+endif
+
 proto = declare_dependency(
   link_with: static_library(
     'proto',
-    files('address.c', 'error.c', 'frame.c', 'listing.c', 'memfd.c', 'parse.c'),
+    proto_sources,
     messages,
     include_directories: top,
-    dependencies: [protobuf_c, xxhash],
+    dependencies: proto_dependencies,
   ),
   sources: messages[1],
   include_directories: top,
-  dependencies: [protobuf_c, xxhash],
+  dependencies: proto_dependencies,
 )

@@ -41,6 +41,12 @@ static void print_stream(json_object *stream)
            in_mib(count(stream, "ring_bytes")));
     printf("       command  %s\n       data     %s\n", text(stream, "command"),
            text(stream, "root"));
+    if (strcmp(text(stream, "transport"), "cuda_ipc") == 0)
+        printf("       gpu      %s, %.0f MiB shared\n", text(stream, "device"),
+               in_mib(count(stream, "gpu_bytes")));
+    else if (*text(stream, "transport_reason"))
+        printf("       gpu      %s, uploaded by the trainer: %s\n", text(stream, "device"),
+               text(stream, "transport_reason"));
 }
 
 static void print_streams(json_object *streams)

@@ -32,7 +32,7 @@ static void *alloc_aligned(uint64_t size)
     return aligned_alloc(TENSOR_ALIGNMENT, round_up(MAX(size, 1), TENSOR_ALIGNMENT));
 }
 
-static void place_tensors(stoker_batch *batch, const Pb__Ready *ready, char *slot)
+static void place_tensors(stoker_batch *batch, const Pb__Ready *ready, char *slot, int device)
 {
     char *small = batch->small_parts;
     for (size_t i = 0; i < ready->n_tensors; i++) {
@@ -45,7 +45,7 @@ static void place_tensors(stoker_batch *batch, const Pb__Ready *ready, char *slo
             .ndim = wire->n_shape,
             .data = wire->data.len ? memcpy(small, wire->data.data, wire->data.len)
                                    : slot + wire->offset,
-            .device = -1,
+            .device = wire->data.len ? -1 : device,
         };
         for (size_t d = 0; d < wire->n_shape; d++)
             tensor->shape[d] = wire->shape[d];
@@ -53,27 +53,37 @@ static void place_tensors(stoker_batch *batch, const Pb__Ready *ready, char *slo
     }
 }
 
-static int fill(stoker_batch *batch, const Pb__Ready *ready, struct error *err)
+static int keep_on_host(stoker_batch *batch, uint64_t size, void **address, struct error *err)
 {
-    struct extents extents = {0};
-    for (size_t i = 0; i < ready->n_tensors; i++)
-        if (measure(ready->tensors[i], batch->lease.host.size, &extents, err) < 0)
-            return -1;
-    if (!(batch->small_parts = alloc_aligned(extents.small_parts)))
-        return error_no_memory(err);
-    if (batch->lease.last) {
-        if (!(batch->copy = alloc_aligned(extents.slot)))
-            return error_set(err, ERROR_MEMORY, "out of memory for a batch of %.1f MiB",
-                             in_mib(extents.slot));
-        memcpy(batch->copy, batch->lease.host.data, extents.slot);
-        lease_end(&batch->lease);
-    }
-    place_tensors(batch, ready, batch->copy ?: batch->lease.host.data);
+    *address = batch->lease.host;
+    if (batch->lease.spare > 0)
+        return 0;
+    if (!(batch->copy = alloc_aligned(size)))
+        return error_set(err, ERROR_MEMORY, "out of memory for a batch of %.1f MiB", in_mib(size));
+    *address = memcpy(batch->copy, batch->lease.host, size);
+    lease_end(&batch->lease);
     return 0;
 }
 
-int batch_from_ready(const Pb__Ready *ready, struct lease *lease, stoker_batch **result,
-                     struct error *err)
+static int fill(stoker_batch *batch, const Pb__Ready *ready, struct gpu_port *gpu,
+                struct error *err)
+{
+    struct extents extents = {0};
+    for (size_t i = 0; i < ready->n_tensors; i++)
+        if (measure(ready->tensors[i], batch->lease.size, &extents, err) < 0)
+            return -1;
+    if (!(batch->small_parts = alloc_aligned(extents.small_parts)))
+        return error_no_memory(err);
+    void *slot;
+    if ((gpu ? gpu_port_borrow(gpu, &batch->lease, extents.slot, &batch->loan, &slot, err)
+             : keep_on_host(batch, extents.slot, &slot, err)) < 0)
+        return -1;
+    place_tensors(batch, ready, slot, gpu ? gpu_port_ordinal(gpu) : -1);
+    return 0;
+}
+
+int batch_from_ready(const Pb__Ready *ready, struct lease *lease, struct gpu_port *gpu,
+                     stoker_batch **result, struct error *err)
 {
     stoker_batch *batch = calloc(1, sizeof(*batch) + ready->n_tensors * sizeof(stoker_tensor));
     if (!batch) {
@@ -82,7 +92,7 @@ int batch_from_ready(const Pb__Ready *ready, struct lease *lease, stoker_batch *
     }
     batch->users = 1;
     batch->lease = *lease;
-    if (fill(batch, ready, err) < 0) {
+    if (fill(batch, ready, gpu, err) < 0) {
         stoker_batch_unref(batch);
         return -1;
     }
@@ -101,6 +111,7 @@ void stoker_batch_unref(stoker_batch *batch)
     if (!batch || --batch->users > 0)
         return;
     lease_end(&batch->lease);
+    gpu_loan_drop(batch->loan);
     free(batch->copy);
     free(batch->small_parts);
     free(batch);

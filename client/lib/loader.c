@@ -1,23 +1,13 @@
-/* A loader: keeps a stream open on some daemon, and asks it for whatever follows the cursor. */
-#include <fcntl.h>
-
-#include "client/lib/batch.h"
-#include "client/lib/dataset.h"
+/* A loader: passes over a dataset, and what becomes of its bad files. */
+#include "client/lib/feed.h"
 #include "client/lib/report.h"
 #include "client/lib/state.h"
-#include "client/lib/transform.h"
-#include "client/lib/warnings.h"
 
 struct stoker_loader {
     stoker_dataset *dataset;
     struct stoker_options options;
-    Pb__OpenStream open; /* all but the root */
     struct cursor cursor;
-
-    struct link link;
-    bool stream_open;
-    uint64_t last_request;
-    uint64_t request; /* the one whose batches follow the cursor, or 0 */
+    struct feed feed;
 
     stoker_batch *arrived; /* the next batch, kept back while its bad file is reported */
     bool bad_file_reported;
@@ -36,20 +26,7 @@ static int check_options(const stoker_dataset *dataset, const stoker_options *op
     if (options->rank >= options->world_size)
         return error_set(err, ERROR_ARGUMENT, "rank must be below world_size (%u), not %u",
                          (unsigned)options->world_size, (unsigned)options->rank);
-    if (options->device != DEVICE_CPU)
-        return error_set(err, ERROR_UNSUPPORTED, "device=\"cuda\" is not supported by this build");
     return 0;
-}
-
-static void describe_stream(Pb__OpenStream *open, const stoker_options *options)
-{
-    pb__open_stream__init(open);
-    open->batch_size = options->batch_size;
-    open->dtype = options->dtype;
-    open->layout = options->layout;
-    open->ragged = options->ragged;
-    open->compute = options->compute;
-    open->cache = options->cache;
 }
 
 stoker_status stoker_loader_new(stoker_dataset *dataset, const char *transform,
@@ -64,10 +41,10 @@ stoker_status stoker_loader_new(stoker_dataset *dataset, const char *transform,
     loader->cursor = (struct cursor){.options = &loader->options,
                                      .size = stoker_dataset_size(dataset),
                                      .seed = loader->options.seed};
-    describe_stream(&loader->open, &loader->options);
+    loader->feed =
+        (struct feed){.dataset = dataset, .cursor = &loader->cursor, .warnings = &loader->warnings};
     if (check_options(dataset, &loader->options, &err) < 0 ||
-        transform_parse(&loader->open, transform ?: "[]", &err) < 0 ||
-        link_init(&loader->link, loader->options.socket, &err) < 0) {
+        feed_init(&loader->feed, transform ?: "[]", &err) < 0) {
         stoker_loader_free(loader);
         return report(&err);
     }
@@ -79,81 +56,26 @@ void stoker_loader_free(stoker_loader *loader)
 {
     if (!loader)
         return;
-    link_down(&loader->link);
     stoker_batch_unref(loader->arrived);
+    feed_clear(&loader->feed);
     cursor_leave(&loader->cursor);
-    transform_clear(&loader->open);
     warnings_clear(&loader->warnings);
     stoker_dataset_free(loader->dataset);
     free(loader->warned);
     free(loader);
 }
 
-static int ask_for_stream(stoker_loader *loader, struct error *err)
-{
-    Pb__Root root;
-    Pb__OpenStream open = loader->open;
-    open.root = &root;
-    loader->stream_open = false;
-    loader->request = 0;
-    if (dataset_describe_root(loader->dataset, &root, err) < 0)
-        return -1;
-    int listing = fcntl(loader->dataset->fd, F_DUPFD_CLOEXEC, 0);
-    if (listing < 0)
-        return error_from_errno(err, "cannot send the dataset's listing");
-    if (session_send(loader->link.session, CLIENT_MESSAGE(open_stream, OPEN_STREAM, &open), listing,
-                     err) < 0)
-        return -1;
-    loader->link.fresh = false;
-    return 0;
-}
-
-static int open_stream(stoker_loader *loader, int64_t deadline, struct error *err)
-{
-    for (;;) {
-        AUTO_INCOMING struct incoming incoming = INCOMING_INIT;
-        int result = link_up(&loader->link, deadline, err);
-        if (result > 0 && loader->link.fresh && ask_for_stream(loader, err) < 0)
-            return -1;
-        if (result <= 0 || loader->stream_open ||
-            (result = link_receive(&loader->link, deadline, &incoming, err)) <= 0)
-            return result;
-        loader->stream_open = result != LINK_LOST &&
-                              incoming.message->body_case == PB__DAEMON_MESSAGE__BODY_STREAM_OPENED;
-    }
-}
-
 stoker_status stoker_loader_connect(stoker_loader *loader, int timeout_ms)
 {
     struct error err;
-    return report_progress(open_stream(loader, deadline_after(timeout_ms), &err), &err);
+    return report_progress(feed_open(&loader->feed, deadline_after(timeout_ms), &err), &err);
 }
 
-/* Outside a pass, this asks for nothing, which stops the daemon's work. */
-static int send_request(stoker_loader *loader, struct error *err)
-{
-    int order;
-    Pb__Request request = PB__REQUEST__INIT;
-    request.id = ++loader->last_request;
-    loader->request = 0;
-    if (cursor_request(&loader->cursor, &request, &order, err) < 0 ||
-        session_send(loader->link.session, CLIENT_MESSAGE(request, REQUEST, &request), order, err) <
-            0)
-        return -1;
-    loader->request = request.id;
-    return 0;
-}
-
-/* After a failure here, stoker_loader_next() asks again and reports it. */
 static void cursor_moved(stoker_loader *loader)
 {
-    struct error later;
     stoker_batch_unref(TAKE(loader->arrived));
     loader->bad_file_reported = false;
-    loader->request = 0;
-    if (loader->link.session && !loader->link.fresh && loader->stream_open &&
-        !session_is_inherited(loader->link.session))
-        send_request(loader, &later);
+    feed_restart(&loader->feed);
 }
 
 stoker_status stoker_loader_start(stoker_loader *loader)
@@ -212,58 +134,22 @@ static stoker_status note_bad_files(stoker_loader *loader, Pb__BadSample **bad, 
     return status;
 }
 
-static stoker_status on_ready(stoker_loader *loader, const Pb__Ready *ready)
+static stoker_status receive_batch(stoker_loader *loader, int timeout_ms)
 {
     struct error err;
-    struct lease lease;
-    int result = ready->samples == cursor_batch_size(&loader->cursor)
-                     ? session_claim(loader->link.session, ready, &lease, &err)
-                     : error_set(&err, ERROR_PROTOCOL, "the daemon sent a batch of the wrong size");
-    if (result > 0 && (result = batch_from_ready(ready, &lease, &loader->arrived, &err)) == 0) {
-        loader->link.losses = 0;
-        return note_bad_files(loader, ready->bad_samples, ready->n_bad_samples);
-    }
-    loader->request = 0;
-    return result < 0 ? report(&err) : STOKER_OK;
-}
-
-static stoker_status on_failure(stoker_loader *loader, const Pb__Failure *failure)
-{
-    struct error err;
-    loader->request = 0;
-    error_from_failure(&err, failure);
-    if (loader->options.on_error == ON_ERROR_RAISE && !loader->bad_file_reported &&
-        failure->n_bad_samples > 0)
-        return note_bad_files(loader, failure->bad_samples, 1);
-    return report(&err);
-}
-
-/* Handles one event. STOKER_OK does not mean that a batch has arrived. */
-static stoker_status make_progress(stoker_loader *loader, int64_t deadline)
-{
-    struct error err;
-    AUTO_INCOMING struct incoming incoming = INCOMING_INIT;
-    int result = open_stream(loader, deadline, &err);
-    if (result > 0 && !loader->request && send_request(loader, &err) < 0)
-        return report(&err);
-    if (result <= 0 || (result = link_receive(&loader->link, deadline, &incoming, &err)) <= 0)
+    AUTO_INCOMING struct incoming answer = INCOMING_INIT;
+    int result =
+        feed_receive(&loader->feed, deadline_after(timeout_ms), &answer, &loader->arrived, &err);
+    if (result <= 0)
         return report_progress(result, &err);
-    if (result == LINK_LOST) {
-        if (loader->link.losses == 1)
-            warnings_add(
-                &loader->warnings,
-                "the daemon on %s went away; going on from the same position with the next",
-                loader->link.address.sun_path);
-        return STOKER_OK;
-    }
-    const Pb__DaemonMessage *message = incoming.message;
-    if (message->body_case == PB__DAEMON_MESSAGE__BODY_READY &&
-        message->ready->request == loader->request)
-        return on_ready(loader, message->ready);
-    if (message->body_case == PB__DAEMON_MESSAGE__BODY_FAILURE &&
-        message->failure->request == loader->request)
-        return on_failure(loader, message->failure);
-    return STOKER_OK;
+    if (loader->arrived)
+        return note_bad_files(loader, answer.message->ready->bad_samples,
+                              answer.message->ready->n_bad_samples);
+    const Pb__Failure *failure = answer.message->failure;
+    bool raises = loader->options.on_error == ON_ERROR_RAISE && !loader->bad_file_reported;
+    error_from_failure(&err, failure);
+    return note_bad_files(loader, failure->bad_samples, raises && failure->n_bad_samples)
+               ?: report(&err);
 }
 
 stoker_status stoker_loader_next(stoker_loader *loader, int timeout_ms, stoker_batch **batch)
@@ -273,11 +159,9 @@ stoker_status stoker_loader_next(stoker_loader *loader, int timeout_ms, stoker_b
             cursor_finish(&loader->cursor);
         return STOKER_END;
     }
-    for (int64_t deadline = deadline_after(timeout_ms); !loader->arrived;) {
-        stoker_status status = make_progress(loader, deadline);
-        if (status != STOKER_OK)
-            return status;
-    }
+    stoker_status status = loader->arrived ? STOKER_OK : receive_batch(loader, timeout_ms);
+    if (status != STOKER_OK)
+        return status;
     cursor_advance(&loader->cursor);
     loader->bad_file_reported = false;
     *batch = TAKE(loader->arrived);

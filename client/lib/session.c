@@ -20,7 +20,7 @@ struct session {
     struct list link;
     unsigned users; /* the owner, and each lease */
     int socket;     /* -1 once closed */
-    bool inherited;
+    bool inherited, shares_gpu;
     struct frame_reader reader;
     struct frame_writer writer;
     struct mapping tickets;
@@ -185,7 +185,7 @@ static int adopt_slot(struct session *session, const Pb__Ready *ready, int fd, s
 {
     if (ready->slot >= MAX_SLOTS)
         return error_set(err, ERROR_PROTOCOL, "the daemon offers slot %u", ready->slot);
-    if (fd < 0)
+    if (fd < 0 || session->shares_gpu)
         return 0;
     AUTO_FREE struct lent_memory *memory = calloc(1, sizeof(*memory));
     if (!memory)
@@ -204,14 +204,15 @@ static int unpack(struct session *session, struct frame *frame, struct incoming 
     Pb__DaemonMessage *message = pb__daemon_message__unpack(NULL, frame->size, frame->data);
     if (!(incoming->message = message))
         return error_set(err, ERROR_PROTOCOL, "what answers on the socket is not a Stoker daemon");
+    incoming->fd = take_fd(&frame->fds[0]);
     switch (message->body_case) {
     case PB__DAEMON_MESSAGE__BODY_STREAM_OPENED:
+        session->shares_gpu = message->stream_opened->shares_gpu;
         mapping_clear(&session->tickets);
-        return memfd_map_writable(frame->fds[0], &session->tickets, err);
+        return memfd_map_writable(incoming->fd, &session->tickets, err);
     case PB__DAEMON_MESSAGE__BODY_READY:
-        return adopt_slot(session, message->ready, frame->fds[0], err);
+        return adopt_slot(session, message->ready, incoming->fd, err);
     default:
-        incoming->fd = take_fd(&frame->fds[0]);
         return 0;
     }
 }
@@ -260,20 +261,22 @@ static int claim_locked(struct session *session, const Pb__Ready *ready, struct 
                         struct error *err)
 {
     struct lent_memory *memory = session->slots[ready->slot];
-    if (!memory || memory->host.size != ready->size ||
+    if ((!session->shares_gpu && (!memory || memory->host.size != ready->size)) ||
         session->tickets.size < sizeof(struct tickets))
         return error_set(err, ERROR_PROTOCOL, "the daemon offers a slot that it never sent");
     if (!ticket_take(session->tickets.data, ready->slot, ready->ticket))
         return 0;
-    memory->users++;
+    if (memory)
+        memory->users++;
     session->users++;
     session->held++;
     *lease = (struct lease){.session = session,
                             .memory = memory,
-                            .host = memory->host,
+                            .host = memory ? memory->host.data : NULL,
+                            .size = ready->size,
                             .slot = ready->slot,
                             .forks = forks,
-                            .last = session->held >= ready->slots};
+                            .spare = (int)ready->slots - (int)session->held};
     return 1;
 }
 
@@ -291,7 +294,7 @@ static void release_locked(struct session *session, const struct lease *lease)
     struct error err;
     Pb__Release release = PB__RELEASE__INIT;
     release.slot = lease->slot;
-    release.retire = lease->forks != forks;
+    release.retire = lease->host && lease->forks != forks;
     if (release.retire)
         memory_unref(TAKE(session->slots[lease->slot]));
     session->held--;

@@ -50,8 +50,8 @@ void incoming_clear(struct incoming *incoming);
     }
 
 /* Returns 1 with the next message after Welcome, or 0 at the deadline or on a signal. The memory
- * that StreamOpened and Ready bring is mapped here. ERROR_DAEMON means that the daemon has gone,
- * and after any error the session is of no more use. */
+ * that StreamOpened and Ready bring is mapped here, unless it is GPU memory. ERROR_DAEMON means
+ * that the daemon has gone, and after any error the session is of no more use. */
 int session_receive(struct session *session, int64_t deadline, struct incoming *incoming,
                     struct error *err);
 
@@ -59,10 +59,11 @@ int session_receive(struct session *session, int64_t deadline, struct incoming *
 struct lease {
     struct session *session;
     struct lent_memory *memory;
-    struct mapping host;
+    void *host; /* NULL if the slot is GPU memory */
+    uint64_t size;
     uint32_t slot;
     uint64_t forks; /* how often this process had forked at the claim */
-    bool last;      /* with this one held too, the daemon has no slot left to fill */
+    int spare;      /* the slots that the daemon has left to fill, with this one held too */
 };
 
 /* Returns 1, or 0 if the daemon has withdrawn the offer. */

@@ -33,6 +33,8 @@ static void give_back(struct task *task)
 {
     struct slot_memory *memory = CONTAINER_OF(task, struct slot_memory, disposal);
     size_t size = memory->host.size;
+    if (memory->pinned_by)
+        memory->unpin(memory);
     if (memory->wipe)
         madvise(memory->host.data, size, MADV_REMOVE);
     mapping_clear(&memory->host);

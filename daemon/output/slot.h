@@ -9,7 +9,9 @@
 struct slot_memory {
     struct budget *budget;
     struct mapping host;
-    int unsent_fd; /* until the client has been sent it; then -1 */
+    int unsent_fd;   /* until the client has been sent it; then -1 */
+    void *pinned_by; /* the GPU that uploads from it, or NULL */
+    void (*unpin)(struct slot_memory *memory);
     bool wipe;
     struct task disposal;
 };

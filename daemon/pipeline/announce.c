@@ -83,12 +83,14 @@ int announce_batch(struct outbox *outbox, const struct batch *batch, const Pb__R
     struct bad_samples bad;
     Pb__Ready whole = *ready;
     whole.size = batch->memory->host.size;
+    int fd = batch->source->gpu ? gpu_ring_take_slot(batch->source->gpu, batch->slot, &whole.size)
+                                : take_fd(&batch->memory->unsent_fd);
     whole.samples = count;
     whole.n_tensors = images + COLUMNS;
     whole.tensors = list;
     whole.n_bad_samples = list_bad_samples(&bad, batch);
     whole.bad_samples = bad.pointers;
-    OUTBOX_SEND(outbox, ready, READY, &whole, take_fd(&batch->memory->unsent_fd));
+    OUTBOX_SEND(outbox, ready, READY, &whole, fd);
     return 0;
 }
 

@@ -166,6 +166,22 @@ static int first_failure(const struct batch *batch, struct error *err)
     return error_no_memory(err);
 }
 
+static void upload(struct batch *batch)
+{
+    const struct source *source = batch->source;
+    const struct outcome *last = &batch->outcomes[batch->work.count - 1];
+    batch->upload = (struct upload){
+        .ring = source->gpu,
+        .slot = batch->slot,
+        .staging = batch->memory,
+        .bytes = last->offset + plan_sample_bytes(&source->plan, last->picture.size),
+        .error = &batch->error,
+        .mailbox = &source->engine->mailbox,
+        .letter = &batch->work.letter,
+    };
+    gpu_ring_upload(&batch->upload);
+}
+
 static void finish(struct work *work)
 {
     struct batch *batch = CONTAINER_OF(work, struct batch, work);
@@ -173,7 +189,10 @@ static void finish(struct work *work)
         first_failure(batch, &batch->error);
     else if (!batch->source->plan.size.width)
         collate(batch, &batch->error);
-    mailbox_post(&batch->source->engine->mailbox, &work->letter);
+    if (batch->source->gpu && batch->error.code == ERROR_NONE)
+        upload(batch);
+    else
+        mailbox_post(&batch->source->engine->mailbox, &work->letter);
 }
 
 struct batch *batch_new(const struct source *source, const struct order *order, uint64_t first,

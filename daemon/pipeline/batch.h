@@ -20,6 +20,8 @@ struct batch {
     const struct order *order;
     uint64_t first;             /* among the request's samples */
     struct slot_memory *memory; /* the workers allocate it if the plan does not fix the size */
+    unsigned slot;
+    struct upload upload;
 
     struct outcome *outcomes;
     int64_t *labels, *indices;
@@ -31,11 +33,11 @@ struct batch {
     struct list link;
     struct stream *stream;
     struct request *request;
-    unsigned slot;
     bool done;
 };
 
-/* The caller then sets the letter and the memory, and submits the work. NULL without memory. */
+/* The caller then sets the letter, the slot and its memory, and submits the work. NULL without
+ * memory. */
 struct batch *batch_new(const struct source *source, const struct order *order, uint64_t first,
                         uint32_t count, unsigned threads);
 void batch_free(struct batch *batch);

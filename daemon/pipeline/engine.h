@@ -6,6 +6,7 @@
 
 struct engine {
     /* Any thread. */
+    const char *notes; /* how the paths of files that outlive this daemon begin */
     struct dsp dsp;
     struct budget budget;
     struct mailbox mailbox;

@@ -40,12 +40,28 @@ static void read_command(pid_t pid, char *command, size_t size)
         command[i] = command[i] ?: ' ';
 }
 
+static int note_gpu(struct stream *stream, const Pb__Gpu *gpu, struct error *err)
+{
+    if (gpu->uuid.len != sizeof(stream->gpu_id.bytes))
+        return error_set(err, ERROR_ARGUMENT, "a GPU's UUID has 16 bytes, not %zu", gpu->uuid.len);
+    stream->wants_gpu = true;
+    memcpy(stream->gpu_id.bytes, gpu->uuid.data, gpu->uuid.len);
+    if (gpu->upload_reason.len)
+        error_format(&stream->upload_reason, ERROR_DEVICE, 0, "%.*s",
+                     WIRE_TEXT_ARGS(gpu->upload_reason));
+    return 0;
+}
+
 static void look_around(struct task *task)
 {
     struct opening *opening = CONTAINER_OF(task, struct opening, task);
     struct stream *stream = opening->stream;
     read_command(stream->pid, stream->command, sizeof(stream->command));
     stream->source.root_fd = root_open(&stream->source.root, &opening->error);
+    if (stream->source.root_fd >= 0 && stream->wants_gpu &&
+        stream->upload_reason.code == ERROR_NONE)
+        stream->source.gpu =
+            gpu_ring_open(&stream->gpu_id, stream->source.engine->notes, &stream->upload_reason);
 }
 
 static void answer(struct task *task)
@@ -68,6 +84,8 @@ static void answer(struct task *task)
     stream->id = ++engine->streams_opened;
     list_append(&engine->streams, &stream->link);
     Pb__StreamOpened opened = PB__STREAM_OPENED__INIT;
+    opened.shares_gpu = stream->source.gpu != NULL;
+    opened.upload_reason = wire_text(stream->upload_reason.message);
     OUTBOX_SEND(stream->outbox, stream_opened, STREAM_OPENED, &opened, tickets);
 }
 
@@ -78,7 +96,8 @@ static int begin_opening(struct stream *stream, const Pb__OpenStream *open, int 
     stream->batch_size = open->batch_size;
     if (root_from_wire(&source->root, open->root, err) < 0 ||
         listing_map(&source->listing, listing_fd, err) < 0 ||
-        plan_init(&source->plan, open, err) < 0 || check_batch_size(stream, err) < 0)
+        plan_init(&source->plan, open, err) < 0 || check_batch_size(stream, err) < 0 ||
+        (open->gpu && note_gpu(stream, open->gpu, err) < 0))
         return -1;
     AUTO_FREE struct opening *opening = calloc(1, sizeof(*opening));
     if (!opening)

@@ -1,4 +1,5 @@
-/* Opens a stream: checks the transform and the memory at once, and the dataset on another thread.
+/* Opens a stream: checks the transform and the memory at once, and the dataset and the GPU on
+ * another thread.
  */
 #pragma once
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/dataset/root.h"
+#include "daemon/gpu/gpu.h"
 #include "daemon/pipeline/engine.h"
 #include "daemon/pipeline/plan.h"
 #include "proto/listing.h"
@@ -13,4 +14,5 @@ struct source {
     int root_fd;
     struct listing listing;
     struct plan plan;
+    struct gpu_ring *gpu; /* if the slots that are lent are GPU memory */
 };

@@ -32,7 +32,8 @@ static void raise_slot_limit(struct stream *stream)
 {
     uint64_t samples = 2 * MAX_JOB_SIZE * stream->source.engine->pool.active;
     unsigned ahead = MIN(MAX(divide_up(samples, stream->batch_size), 2), MAX_SLOTS / 2);
-    stream->slot_limit = MAX(stream->slot_limit, ahead + 2);
+    unsigned behind_fences = stream->source.gpu ? 2 : 0;
+    stream->slot_limit = MAX(stream->slot_limit, ahead + 2 + behind_fences);
 }
 
 static void set_starved(struct stream *stream, bool starved)
@@ -82,6 +83,16 @@ static void free_stream(uv_handle_t *timer)
     free(CONTAINER_OF(timer, struct stream, timer));
 }
 
+static void close_gpu(struct task *task)
+{
+    gpu_ring_close(CONTAINER_OF(task, struct stream, closing)->source.gpu);
+}
+
+static void close_timer(struct task *task)
+{
+    uv_close((uv_handle_t *)&CONTAINER_OF(task, struct stream, closing)->timer, free_stream);
+}
+
 static void free_when_quiet(struct stream *stream)
 {
     if (stream->in_flight > 0 || stream->state == STREAM_OPENING)
@@ -90,7 +101,13 @@ static void free_when_quiet(struct stream *stream)
     plan_clear(&stream->source.plan);
     listing_unmap(&stream->source.listing);
     close_fd(&stream->source.root_fd);
-    uv_close((uv_handle_t *)&stream->timer, free_stream);
+    struct error ignored;
+    stream->closing = (struct task){.run = close_gpu, .finish = close_timer, .name = "close"};
+    if (!stream->source.gpu ||
+        task_start(&stream->closing, &stream->source.engine->mailbox, &ignored) < 0) {
+        close_gpu(&stream->closing);
+        close_timer(&stream->closing);
+    }
 }
 
 void stream_close(struct stream *stream)

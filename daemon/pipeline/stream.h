@@ -22,7 +22,8 @@ struct stream {
 
     enum stream_state state;
     struct outbox *outbox; /* NULL once closed; it is freed when nothing is in flight */
-    struct list link;      /* in the engine's streams, while open */
+    struct task closing;
+    struct list link; /* in the engine's streams, while open */
 
     struct request *request; /* the current one, or NULL */
     struct list batches;     /* of that request, in order, not yet offered */
@@ -39,6 +40,9 @@ struct stream {
     uint64_t id, samples, batch_count;
     pid_t pid;
     char command[256];
+    bool wants_gpu;
+    struct gpu_id gpu_id;
+    struct error upload_reason; /* why the client has to upload, unless ERROR_NONE */
 };
 
 /* In the state STREAM_UNOPENED; opening.h takes it from there. NULL without memory. */

@@ -134,6 +134,7 @@ static int start_engine(struct server *server, struct error *err)
     if (choose_kernels(server, err) < 0 || mailbox_init(&engine->mailbox, &server->loop, err) < 0)
         return -1;
     server->machine = machine_measure("");
+    engine->notes = server->listener->address.sun_path;
     engine->loop = &server->loop;
     list_init(&engine->streams);
     budget_init(&engine->budget, config->memory ?: server->machine.memory / 4);

@@ -39,6 +39,16 @@ static void append(json_object *array, json_object *value)
         json_object_put(value);
 }
 
+static void describe_transport(json_object *object, const struct stream *stream)
+{
+    const struct gpu_ring *gpu = stream->source.gpu;
+    add_text(object, "device", stream->wants_gpu ? gpu_label(&stream->gpu_id).text : "cpu");
+    add_text(object, "transport", gpu ? "cuda_ipc" : stream->wants_gpu ? "client_upload" : "host");
+    if (stream->upload_reason.code != ERROR_NONE)
+        add_text(object, "transport_reason", stream->upload_reason.message);
+    add_count(object, "gpu_bytes", gpu ? gpu_ring_bytes(gpu) : 0);
+}
+
 static json_object *describe_stream(const struct stream *stream)
 {
     struct ring_census census = ring_count(&stream->ring);
@@ -55,6 +65,7 @@ static json_object *describe_stream(const struct stream *stream)
     add_count(object, "slots_ready", census.offered);
     add_count(object, "slots_held", census.held);
     add_count(object, "ring_bytes", census.bytes);
+    describe_transport(object, stream);
     return object;
 }
 

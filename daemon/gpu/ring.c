@@ -1,0 +1,121 @@
+#include "daemon/gpu/gpu.h"
+
+#include "daemon/gpu/card.h"
+#include "proto/cuda/memory.h"
+#include "proto/wire.h"
+
+/* A slot belongs to whichever thread has the batch that fills it. Its memory stays until the ring
+ * closes: the client has imported it, so freeing it here would give nothing back. */
+struct gpu_ring {
+    struct card *card;
+    _Atomic uint64_t bytes;
+    struct gpu_slot {
+        struct gpu_memory memory;
+        int unsent_fd;
+    } slots[MAX_SLOTS];
+};
+
+static void unpin(struct slot_memory *staging)
+{
+    struct card *card = staging->pinned_by;
+    struct visit visit;
+    if (context_enter_to_free(&card->context, &visit) == 0)
+        CUDA_UNDO(cuMemHostUnregister, staging->host.data);
+    context_leave(&visit);
+    card_check_health(card, NULL);
+    card_unref(card);
+}
+
+static int pin(struct card *card, struct slot_memory *staging, struct error *err)
+{
+    if (staging->pinned_by)
+        return 0;
+    if (CUDA(err, cuMemHostRegister_v2, staging->host.data, staging->host.size, 0) < 0)
+        return error_context(err, "cannot pin %.1f MiB", in_mib(staging->host.size));
+    staging->pinned_by = card_ref(card);
+    staging->unpin = unpin;
+    close_fd(&staging->unsent_fd); /* it is never lent */
+    return 0;
+}
+
+static void clear_slot(struct gpu_ring *ring, struct gpu_slot *slot)
+{
+    ring->bytes -= slot->memory.size;
+    gpu_memory_free(&slot->memory);
+    close_fd(&slot->unsent_fd);
+}
+
+static int provide(struct gpu_ring *ring, struct gpu_slot *slot, uint64_t size, struct error *err)
+{
+    if (slot->memory.size >= size)
+        return 0;
+    clear_slot(ring, slot);
+    slot->unsent_fd = gpu_memory_export(&slot->memory, ring->card->context.device, size, err);
+    ring->bytes += slot->memory.size;
+    return slot->unsent_fd < 0 ? -1 : 0;
+}
+
+static int copy_in(const struct upload *upload, struct error *err)
+{
+    struct card *card = upload->ring->card;
+    struct gpu_slot *slot = &upload->ring->slots[upload->slot];
+    AUTO_LEAVE struct visit visit;
+    return context_enter(&card->context, &visit, err)
+               ?: provide(upload->ring, slot, upload->staging->host.size, err)
+               ?: pin(card, upload->staging, err)
+               ?: context_upload(&card->context, slot->memory.address, upload->staging->host.data,
+                                 upload->bytes, err);
+}
+
+static void run_upload(struct list *item)
+{
+    struct upload *upload = CONTAINER_OF(item, struct upload, link);
+    bool failed = copy_in(upload, upload->error) < 0;
+    if (failed)
+        upload->error->code = ERROR_DEVICE; /* whatever it was, host slots may do better */
+    card_check_health(upload->ring->card, failed ? upload->error->message : NULL);
+    mailbox_post(upload->mailbox, upload->letter);
+}
+
+void gpu_ring_upload(struct upload *upload)
+{
+    card_submit(upload->ring->card, &upload->link);
+}
+
+int gpu_ring_take_slot(struct gpu_ring *ring, unsigned slot, uint64_t *size)
+{
+    *size = ring->slots[slot].memory.size;
+    return take_fd(&ring->slots[slot].unsent_fd);
+}
+
+uint64_t gpu_ring_bytes(const struct gpu_ring *ring)
+{
+    return ring->bytes;
+}
+
+struct gpu_ring *gpu_ring_open(const struct gpu_id *id, const char *notes, struct error *err)
+{
+    AUTO_FREE struct gpu_ring *ring = calloc(1, sizeof(*ring));
+    if (!ring) {
+        error_format(err, ERROR_MEMORY, 0, "out of memory");
+        return NULL;
+    }
+    for (unsigned slot = 0; slot < MAX_SLOTS; slot++)
+        ring->slots[slot].unsent_fd = -1;
+    ring->card = card_acquire(id, notes, run_upload, err);
+    return ring->card ? TAKE(ring) : NULL;
+}
+
+void gpu_ring_close(struct gpu_ring *ring)
+{
+    if (!ring)
+        return;
+    struct visit visit;
+    context_enter_to_free(&ring->card->context, &visit);
+    for (unsigned slot = 0; slot < MAX_SLOTS; slot++)
+        clear_slot(ring, &ring->slots[slot]);
+    context_leave(&visit);
+    card_check_health(ring->card, NULL);
+    card_unref(ring->card);
+    free(ring);
+}
