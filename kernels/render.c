@@ -40,10 +40,10 @@ struct render {
 
     bool has_down;
     struct taps down;
-    struct lines ring;     /* input row y is line y % count */
-    const uint8_t **slots; /* the ring's lines, listed twice, so that taps never wrap */
-    int32_t *sums;         /* with too many taps for a ring: OPEN_ROWS lines of running sums */
-    struct lines mixed;    /* what the vertical pass makes */
+    struct lines ring;  /* input row y is line y % count */
+    uint8_t **slots;    /* the ring's lines, listed twice, so that taps never wrap */
+    int32_t *sums;      /* with too many taps for a ring: OPEN_ROWS lines of running sums */
+    struct lines mixed; /* what the vertical pass makes */
     int rows_in, rows_mixed, rows_waiting, rows_out;
 
     uint8_t *out;
@@ -260,7 +260,8 @@ static void mix_ready_rows(struct render *r)
     for (int y = r->rows_mixed; y < r->height; y++) {
         if (down->first[y] + down->length[y] > r->rows_in)
             break;
-        const uint8_t *const *in = r->slots + down->first[y] % r->ring.count;
+        const uint8_t *const *in =
+            (const uint8_t *const *)r->slots + down->first[y] % r->ring.count;
         uint8_t *out = line_at(r, &r->mixed, r->rows_waiting);
         if (down->length[y] == 1)
             memcpy(out, in[0], size);
@@ -296,13 +297,17 @@ static void sum_row(struct render *r, int row)
 
 static void fill_ring(struct render *r, const struct batch *batch)
 {
-    struct batch lines;
-    list_lines(r, &r->ring, r->rows_in % r->ring.count, batch->count, &lines);
-    if (r->across_when == ACROSS_FIRST)
+    int slot = r->rows_in % r->ring.count;
+    if (r->across_when == ACROSS_FIRST) {
+        struct batch lines;
+        list_lines(r, &r->ring, slot, batch->count, &lines);
         run_across(r, batch, &lines);
-    else
-        for (int i = 0; i < batch->count * r->channels; i++)
-            memcpy(lines.rows[i], batch->rows[i], r->in_width);
+    } else {
+        for (int i = 0; i < batch->count; i++)
+            for (int c = 0; c < r->channels; c++)
+                memcpy(r->slots[slot + i] + c * r->ring.pitch, batch->rows[i * r->channels + c],
+                       r->in_width);
+    }
     r->rows_in += batch->count;
 }
 

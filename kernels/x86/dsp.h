@@ -3,8 +3,13 @@
 
 #include "kernels/dsp.h"
 
-/* For loops that are written once and compiled for each value of their constant arguments. */
+/* For loops that are written once and compiled for each value of their constant arguments. GCC is
+ * slow to instrument so many copies, so its sanitizers get one. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define SPECIALISED static inline
+#else
 #define SPECIALISED static inline __attribute__((always_inline))
+#endif
 
 /* across.method */
 enum across_method {

@@ -7,8 +7,8 @@
 #define STORE_STEP 16
 
 /* The last step overlaps the one before, so that it ends with the row. */
-#define FOR_EACH_STEP(x, width)                                                \
-    for (ptrdiff_t next = 0, last = (width)-STORE_STEP, x = 0; next < (width); \
+#define FOR_EACH_STEP(x, width)                                                  \
+    for (ptrdiff_t next = 0, last = (width)-STORE_STEP, (x) = 0; next < (width); \
          next += STORE_STEP, (x) = next < last ? next : last)
 
 /* The constants that a loop is compiled for. */
