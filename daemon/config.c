@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "daemon/cache/index_store.h"
 #include "daemon/pipeline/pool.h"
 #include "proto/parse.h"
 
@@ -32,9 +33,14 @@ static const struct setting settings[] = {
      "worker threads (default: the CPUs that affinity and cgroup allow)"},
     {"memory", "SIZE", SIZE, AT(memory), 4 * MIB, 0,
      "budget for batches and decoding, such as 8G (default: a quarter of the memory)"},
-    {"cache-dir", "DIR", PATH, AT(cache_dir), .help = "where to keep what is worth keeping"},
+    {"cache-dir", "DIR", PATH, AT(cache_dir),
+     .help = "where to keep the seek index (default: $STOKER_CACHE_DIR, else /var/tmp/stoker-UID)"},
+    {"index-size", "SIZE", SIZE, AT(index_size), INDEX_LEAST_LIMIT, 0,
+     "limit on the seek index (default: 16G, or a quarter of the free space if that is less)"},
     {"io", "auto|io_uring|pread", CHOICE, AT(io), .help = "how to read files"},
     {"simd", "auto|c|avx2|avx512", CHOICE, AT(simd), .help = "which kernels to use"},
+    {"jpeg", "auto|libjpeg", CHOICE, AT(jpeg),
+     .help = "libjpeg leaves every file to libjpeg-turbo: the same pixels, with no seek index"},
     {"idle-exit", "SECONDS", NUMBER, AT(idle_exit), 1, INT32_MAX,
      "exit after this long with no client (default: never, or 30 with --personal)"},
     {"personal", NULL, SWITCH, AT(personal),
@@ -66,7 +72,7 @@ static int set(struct config *config, const struct setting *setting, const char 
         if (parse_size(value, field, err) < 0)
             return -1;
         if (*(uint64_t *)field < setting->least)
-            return error_set(err, ERROR_ARGUMENT, "must be at least %.0fM, not \"%s\"",
+            return error_set(err, ERROR_ARGUMENT, "must be at least %gM, not \"%s\"",
                              in_mib(setting->least), value);
         return 0;
     default:
@@ -88,6 +94,22 @@ static const struct setting *find(const char *word)
     return NULL;
 }
 
+/* Made absolute, since a personal daemon leaves its directory. */
+static int choose_cache_dir(struct config *config, struct error *err)
+{
+    static char absolute[PATH_MAX];
+    char here[PATH_MAX] = "";
+    const char *path = config->cache_dir ?: getenv("STOKER_CACHE_DIR");
+    if (!path || !*path)
+        return 0;
+    if (*path != '/' && !getcwd(here, sizeof(here)))
+        return error_with_errno(err, ERROR_ARGUMENT, "%s: cannot find the current folder", path);
+    if (snprintf(absolute, sizeof(absolute), "%s%s%s", here, *here ? "/" : "", path) >= PATH_MAX)
+        return error_set(err, ERROR_ARGUMENT, "the path of the cache directory is too long");
+    config->cache_dir = absolute;
+    return 0;
+}
+
 /* Not getopt_long, whose abbreviations would break whenever a flag is added. */
 int config_parse(struct config *config, int argc, char **argv, struct error *err)
 {
@@ -106,7 +128,7 @@ int config_parse(struct config *config, int argc, char **argv, struct error *err
     }
     if (config->personal && !config->idle_exit)
         config->idle_exit = 30;
-    return 0;
+    return choose_cache_dir(config, err);
 }
 
 void config_print_help(void)

@@ -16,15 +16,22 @@ enum simd_choice {
     SIMD_AVX512,
 };
 
+enum jpeg_choice {
+    JPEG_CHOICE_AUTO,
+    JPEG_CHOICE_LIBJPEG,
+};
+
 /* Zero means the default. */
 struct config {
     const char *socket;
-    const char *cache_dir;
+    const char *cache_dir; /* absolute */
+    uint64_t index_size;
     uint64_t threads;
     uint64_t memory;
     uint64_t idle_exit;
     int io;
     int simd;
+    int jpeg;
     bool personal;
     bool help, version;
 };

@@ -12,7 +12,13 @@ daemon_dependencies = [
 ]
 
 daemon_sources = files(
+  'cache/guard.c',
+  'cache/identity.c',
+  'cache/index_files.c',
+  'cache/index_store.c',
+  'cache/index_upkeep.c',
   'codec/codec.c',
+  'codec/indexed.c',
   'codec/libjpeg.c',
   'config.c',
   'dataset/folder.c',

@@ -33,6 +33,26 @@ static void print_daemon(json_object *status)
     printf("made     %s samples\n", text(status, "samples"));
 }
 
+static void print_decoding(json_object *status)
+{
+    json_object *decoded = json_object_object_get(status, "decoded");
+    json_object *declined = json_object_object_get(status, "declined");
+    json_object *index = json_object_object_get(status, "index");
+    if (!json_object_is_type(declined, json_type_object))
+        return;
+    printf("decoded  %s from the index, %s at a first visit, %s by libjpeg-turbo",
+           text(decoded, "indexed"), text(decoded, "first_visit"), text(decoded, "libjpeg"));
+    const char *separator = " (";
+    json_object_object_foreach (declined, reason, files) {
+        printf("%s%s %s", separator, reason, json_object_get_string(files));
+        separator = ", ";
+    }
+    printf("%s\nindex    %.1f MiB in %s, within %.0f MiB\n", *separator == ',' ? ")" : "",
+           in_mib(count(index, "bytes")), text(index, "directory"), in_mib(count(index, "limit")));
+    if (*text(index, "problem"))
+        printf("         %s\n", text(index, "problem"));
+}
+
 static void print_stream(json_object *stream)
 {
     printf("%4s %8s %6s %10s %9s %6s %5s %5s %8.0f\n", text(stream, "id"), text(stream, "pid"),
@@ -74,6 +94,7 @@ int run_status(const struct command *command, struct error *err)
     if (!status)
         return error_context(err, "the daemon's status");
     print_daemon(status);
+    print_decoding(status);
     print_streams(json_object_object_get(status, "streams"));
     return 0;
 }

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "daemon/codec/libjpeg.h"
+#include "daemon/codec/indexed.h"
 
 struct format {
     const char *name;
@@ -15,7 +15,7 @@ struct format {
 #define MAGIC(text) (text), sizeof(text) - 1
 
 static const struct format formats[] = {
-    {"JPEG", 0, MAGIC("\xff\xd8\xff"), &libjpeg_codec},
+    {"JPEG", 0, MAGIC("\xff\xd8\xff"), &indexed_codec},
     {"PNG", 0, MAGIC("\x89PNG\r\n\x1a\n"), NULL},
     {"WebP", 8, MAGIC("WEBPVP8"), NULL},
     {"GIF", 0, MAGIC("GIF8"), NULL},
@@ -38,17 +38,28 @@ static const struct format *recognise(const uint8_t *data, size_t size)
     return NULL;
 }
 
+static const struct codec *choose_codec(const struct decoder *decoder, struct error *err)
+{
+    if (decoder->fetcher.fetch) /* only an index lets a sample be read in parts */
+        return &indexed_codec;
+    const struct format *format = recognise(decoder->data, decoder->size);
+    if (decoder->size == 0)
+        error_format(err, ERROR_SAMPLE, 0, "the file is empty");
+    else if (!format)
+        error_format(err, ERROR_SAMPLE, 0, "not an image: its first bytes match no known format");
+    else if (!format->codec)
+        error_format(err, ERROR_SAMPLE, 0, "a %s image, and Stoker reads only JPEG", format->name);
+    return format ? format->codec : NULL;
+}
+
+size_t decoder_head_size(struct note note, size_t size)
+{
+    return indexed_head_size(note, size);
+}
+
 int decoder_open(struct decoder *decoder, struct error *err)
 {
-    if (decoder->size == 0)
-        return error_set(err, ERROR_SAMPLE, "the file is empty");
-    const struct format *format = recognise(decoder->data, decoder->size);
-    if (!format)
-        return error_set(err, ERROR_SAMPLE, "not an image: its first bytes match no known format");
-    if (!format->codec)
-        return error_set(err, ERROR_SAMPLE, "a %s image, and Stoker reads only JPEG", format->name);
-    decoder->codec = format->codec;
-    if (decoder->codec->open(decoder, err) < 0)
+    if (!(decoder->codec = choose_codec(decoder, err)) || decoder->codec->open(decoder, err) < 0)
         return -1;
     if ((uint64_t)decoder->width * decoder->height > MAX_PIXELS)
         return error_set(err, ERROR_SAMPLE, "%d x %d pixels is over the limit of %d",

@@ -2,6 +2,7 @@
  * Pillow refuses it or it passes a limit, whichever part is asked for. */
 #pragma once
 
+#include "daemon/codec/tally.h"
 #include "daemon/system/arena.h"
 #include "kernels/dsp.h"
 #include "kernels/image.h"
@@ -9,17 +10,42 @@
 #define MAX_FILE_SIZE (2 * GIB)
 #define MAX_PIXELS 178956970 /* where Pillow stops too */
 
+/* Changes whenever a note would mean something else. */
+#define NOTE_VERSION (100 + JPEG_INDEX_VERSION)
+
+/* What a codec has learnt about a sample, for the caller to keep until the next visit. */
+struct note {
+    uint8_t *data; /* in the arena */
+    uint32_t size; /* 0 for none */
+};
+
+/* Reads a part of the sample into the arena, or returns NULL. */
+struct fetcher {
+    const uint8_t *(*fetch)(void *context, size_t offset, size_t size, struct error *err);
+    void *context;
+};
+
 struct decoder {
     /* Set by the caller. The data has ROW_SLACK readable bytes after it. */
     const uint8_t *data;
     size_t size;
+    struct note note;       /* from an earlier visit; decoder_open() may make one */
+    struct fetcher fetcher; /* if set, `data` holds only the sample's decoder_head_size() */
     struct arena *arena;
     const struct dsp *dsp;
+    const struct jpeg_dsp *jpeg; /* NULL leaves every JPEG to libjpeg-turbo */
 
     /* Set by decoder_open(). */
     int width, height, channels;
+    enum decode_path path;
+    enum jpeg_status declined; /* why the indexed decoder would not take a JPEG, or JPEG_OK */
+    bool note_is_new;
     const struct codec *codec;
     void *state; /* the codec's own */
+
+    /* Set with a failure to open or read: the note does not fit the data, which may well be good.
+     * Start again without it. */
+    bool stale;
 };
 
 struct codec {
@@ -27,6 +53,15 @@ struct codec {
     int (*read)(struct decoder *decoder, struct rect area, struct row_sink sink, struct error *err);
     void (*close)(struct decoder *decoder); /* also after a failed open */
 };
+
+/* No note on a sample of `size` bytes is larger. */
+static inline size_t note_limit(size_t size)
+{
+    return size / 16 + 64;
+}
+
+/* How many of a sample's first bytes are enough to open it, given this note. */
+size_t decoder_head_size(struct note note, size_t size);
 
 int decoder_open(struct decoder *decoder, struct error *err);
 

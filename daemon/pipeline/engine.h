@@ -1,6 +1,7 @@
 /* What all streams share. */
 #pragma once
 
+#include "daemon/cache/index_store.h"
 #include "daemon/pipeline/pool.h"
 #include "kernels/dsp.h"
 
@@ -8,6 +9,9 @@ struct engine {
     /* Any thread. */
     const char *notes; /* how the paths of files that outlive this daemon begin */
     struct dsp dsp;
+    struct jpeg_dsp jpeg;
+    bool use_index; /* else libjpeg-turbo decodes every JPEG */
+    struct index_store index;
     struct budget budget;
     struct mailbox mailbox;
 

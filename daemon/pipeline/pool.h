@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <stdatomic.h>
 
+#include "daemon/codec/tally.h"
 #include "daemon/io/reader.h"
 #include "daemon/system/arena.h"
 #include "daemon/system/mailbox.h"
@@ -15,6 +16,7 @@
 struct worker {
     struct arena arena;
     struct reader reader;
+    struct tally tally;
     struct pool *pool;
     unsigned number;
     pthread_t thread;

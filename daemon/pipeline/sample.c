@@ -4,6 +4,16 @@
 
 /* Files are read together up to this many bytes, so that large ones do not multiply memory. */
 #define WAVE_BYTES (2 * MIB)
+/* Of a larger sample that has an index, the head is read first and then what the crop needs. For a
+ * smaller one the second read would cost more than it saves. */
+#define WHOLE_READ_BYTES MIB
+
+/* What a sample is being loaded with. */
+struct loading {
+    const struct source *source;
+    struct worker *worker;
+    struct sample *sample;
+};
 
 static bool failed(const struct sample *sample)
 {
@@ -34,6 +44,7 @@ static void open_files(const struct source *source, struct worker *worker, struc
     for (size_t i = 0; i < count; i++) {
         samples[i].error.code = ERROR_NONE;
         samples[i].wanted = 0;
+        samples[i].setbacks = 0;
         samples[i].where = listing_sample(&source->listing, samples[i].index);
         samples[i].file.name = samples[i].where.name;
         files[i] = &samples[i].file;
@@ -43,8 +54,50 @@ static void open_files(const struct source *source, struct worker *worker, struc
         check_extent(&samples[i], &samples[i].error);
 }
 
+static struct identity identify(const struct sample *sample)
+{
+    return identity_of(&sample->file.status, sample->where.offset, sample->where.length);
+}
+
+static int64_t unsettled_ns(const struct sample *sample)
+{
+    return identity_unsettled_ns(&sample->file.status, clock_ns(CLOCK_REALTIME));
+}
+
+/* Fails only for want of memory. */
+static int recall(struct engine *engine, struct arena *arena, struct sample *sample)
+{
+    struct index_find find;
+    struct identity identity = identify(sample);
+    sample->note = (struct note){0};
+    if (!engine->use_index || sample->setbacks > 0 ||
+        !index_store_find(&engine->index, identity, &find) ||
+        find.size > note_limit(sample->where.length))
+        return 0;
+    uint8_t *data = arena_alloc(arena, find.size, &sample->error);
+    if (!data)
+        return -1;
+    if (index_store_read(&engine->index, identity, &find, data))
+        sample->note = (struct note){data, find.size};
+    return 0;
+}
+
+/* Decides how much to read, and finds room for it. */
+static int prepare_read(const struct source *source, struct worker *worker, struct sample *sample)
+{
+    if (recall(source->engine, &worker->arena, sample) < 0)
+        return -1;
+    sample->size = sample->where.length;
+    if (sample->size > WHOLE_READ_BYTES)
+        sample->size = decoder_head_size(sample->note, sample->size);
+    sample->settled = unsettled_ns(sample) == 0;
+    sample->bytes = arena_alloc(&worker->arena, sample->size, &sample->error);
+    return sample->bytes ? 0 : -1;
+}
+
 /* Reads the first samples, as many as make a wave, and returns how many. */
-static size_t read_wave(struct worker *worker, struct sample *samples, size_t count)
+static size_t read_wave(const struct source *source, struct worker *worker, struct sample *samples,
+                        size_t count)
 {
     struct read reads[MAX_JOB_SIZE];
     size_t taken = 0, read_count = 0;
@@ -52,18 +105,34 @@ static size_t read_wave(struct worker *worker, struct sample *samples, size_t co
         struct sample *sample = &samples[taken];
         if (failed(sample))
             continue;
-        uint64_t length = sample->where.length;
-        if (bytes > 0 && bytes + length > WAVE_BYTES)
+        if (bytes > 0 && bytes + sample->where.length > WAVE_BYTES)
             break;
-        bytes += length;
-        sample->bytes = arena_alloc(&worker->arena, length, &sample->error);
-        sample->wanted = arena_take_wanted(&worker->arena);
-        if (sample->bytes)
+        bytes += sample->where.length;
+        if (prepare_read(source, worker, sample) == 0) {
             reads[read_count++] =
-                (struct read){&sample->file, sample->bytes, sample->where.offset, length};
+                (struct read){&sample->file, sample->bytes, sample->where.offset, sample->size};
+            tally_add(&worker->tally.bytes_read, sample->size);
+        }
+        sample->wanted = arena_take_wanted(&worker->arena);
     }
     reader_read(&worker->reader, reads, read_count);
     return taken;
+}
+
+static const uint8_t *fetch_part(void *context, size_t offset, size_t size, struct error *err)
+{
+    const struct loading *loading = context;
+    struct sample *sample = loading->sample;
+    uint8_t *data = arena_alloc(&loading->worker->arena, size, err);
+    if (!data)
+        return NULL;
+    struct read read = {&sample->file, data, sample->where.offset + offset, size};
+    reader_read(&loading->worker->reader, &read, 1);
+    tally_add(&loading->worker->tally.bytes_read, size);
+    if (!sample->file.failure)
+        return data;
+    file_error(&sample->file, err);
+    return NULL;
 }
 
 static int picture_alloc(const struct source *source, struct picture *picture, struct error *err)
@@ -107,22 +176,62 @@ static int transform(const struct source *source, struct decoder *decoder, struc
     return canvas_store(&canvas, &plan->store, sample->picture->data, err);
 }
 
-static void decode(const struct source *source, struct arena *arena, struct sample *sample)
+static struct decoder make_decoder(struct loading *loading)
 {
-    if (sample->file.failure) {
-        file_error(&sample->file, &sample->error);
-        return;
-    }
-    struct arena_mark mark = arena->top;
-    struct decoder decoder = {.data = sample->bytes,
-                              .size = sample->where.length,
-                              .arena = arena,
-                              .dsp = &source->engine->dsp};
-    if (decoder_open(&decoder, &sample->error) == 0)
-        transform(source, &decoder, sample, &sample->error);
+    const struct engine *engine = loading->source->engine;
+    const struct sample *sample = loading->sample;
+    /* A new index cannot be stale, but should one ever be, the retries have an end. */
+    bool use_index = engine->use_index && sample->setbacks < 2;
+    return (struct decoder){
+        .data = sample->bytes,
+        .size = sample->where.length,
+        .note = sample->note,
+        .fetcher = {sample->size < sample->where.length ? fetch_part : NULL, loading},
+        .arena = &loading->worker->arena,
+        .dsp = &engine->dsp,
+        .jpeg = use_index ? &engine->jpeg : NULL,
+    };
+}
+
+static void remember(const struct loading *loading, struct note note)
+{
+    const struct sample *sample = loading->sample;
+    if (!sample->settled ||
+        !index_store_keep(&loading->source->engine->index, identify(sample), note.data, note.size))
+        tally_add(&loading->worker->tally.not_kept, 1);
+}
+
+/* False if the sample's note proved stale. */
+static bool decode(const struct source *source, struct worker *worker, struct sample *sample)
+{
+    if (failed(sample) || (sample->file.failure && file_error(&sample->file, &sample->error)))
+        return true;
+    struct arena_mark mark = worker->arena.top;
+    struct loading loading = {source, worker, sample};
+    struct decoder decoder = make_decoder(&loading);
+    int result = decoder_open(&decoder, &sample->error);
+    if (decoder.note_is_new)
+        remember(&loading, decoder.note);
+    if (result == 0 && transform(source, &decoder, sample, &sample->error) == 0)
+        tally_decode(&worker->tally, decoder.path, decoder.declined);
     decoder_close(&decoder);
-    sample->wanted = arena_take_wanted(arena);
-    arena_rewind(arena, mark);
+    sample->wanted = arena_take_wanted(&worker->arena);
+    arena_rewind(&worker->arena, mark);
+    return !decoder.stale;
+}
+
+static void finish_sample(const struct source *source, struct worker *worker, struct sample *sample)
+{
+    struct arena_mark mark = worker->arena.top;
+    while (!decode(source, worker, sample)) {
+        tally_add(&worker->tally.stale, 1);
+        sample->error.code = ERROR_NONE;
+        sample->setbacks++;
+        arena_rewind(&worker->arena, mark);
+        read_wave(source, worker, sample, 1);
+    }
+    arena_rewind(&worker->arena, mark);
+    close_fd(&sample->file.fd);
 }
 
 void samples_load(const struct source *source, struct worker *worker, struct sample *samples,
@@ -130,12 +239,9 @@ void samples_load(const struct source *source, struct worker *worker, struct sam
 {
     open_files(source, worker, samples, count);
     for (size_t done = 0; done < count;) {
-        for (size_t end = done + read_wave(worker, samples + done, count - done); done < end;
-             done++) {
-            if (!failed(&samples[done]))
-                decode(source, &worker->arena, &samples[done]);
-            close_fd(&samples[done].file.fd);
-        }
+        size_t end = done + read_wave(source, worker, samples + done, count - done);
+        while (done < end)
+            finish_sample(source, worker, &samples[done++]);
         arena_rewind(&worker->arena, (struct arena_mark){0});
     }
 }

@@ -21,7 +21,11 @@ struct sample {
 
     struct sample_source where;
     struct file file;
-    uint8_t *bytes;
+    struct note note;
+    uint8_t *bytes; /* the first `size` of the sample */
+    uint64_t size;
+    bool settled;      /* the file's identity vouches for those bytes */
+    unsigned setbacks; /* how often its note has proved stale */
 };
 
 /* The worker's arena is empty before and after. A sample that fails spares the others. */

@@ -121,6 +121,7 @@ static int choose_kernels(struct server *server, struct error *err)
     }
     server->simd = levels[level].name;
     dsp_init(&server->engine.dsp, levels[level].flags);
+    jpeg_dsp_init(&server->engine.jpeg, levels[level].flags);
     return 0;
 }
 
@@ -137,6 +138,10 @@ static int start_engine(struct server *server, struct error *err)
     engine->notes = server->listener->address.sun_path;
     engine->loop = &server->loop;
     list_init(&engine->streams);
+    engine->use_index = config->jpeg != JPEG_CHOICE_LIBJPEG;
+    index_store_init(&engine->index, (struct index_settings){.directory = config->cache_dir,
+                                                             .limit = config->index_size,
+                                                             .content_version = NOTE_VERSION});
     budget_init(&engine->budget, config->memory ?: server->machine.memory / 4);
     pool_init(&engine->pool, &engine->budget, &engine->mailbox, use_io_uring);
 
@@ -181,6 +186,7 @@ static void wind_down(struct server *server)
     while (server->engine.batches_in_flight > 0 || server->engine.mailbox.tasks > 0)
         uv_run(&server->loop, UV_RUN_ONCE);
     pool_stop(&server->engine.pool);
+    index_store_clear(&server->engine.index);
     uv_walk(&server->loop, close_handle, NULL);
     uv_run(&server->loop, UV_RUN_DEFAULT);
     uv_loop_close(&server->loop);

@@ -87,6 +87,41 @@ static void describe_machine(json_object *status, struct server *server)
     add_count(memory, "work", budget_used(&engine->budget, BUDGET_WORK));
 }
 
+/* The sum over all workers of one counter. */
+static uint64_t tally_total(const struct pool *pool, size_t offset)
+{
+    uint64_t total = 0;
+    for (unsigned i = 0; i < pool->started; i++)
+        total += *(const _Atomic uint64_t *)((const char *)&pool->workers[i]->tally + offset);
+    return total;
+}
+
+#define TALLY(pool, member) tally_total(pool, offsetof(struct tally, member))
+
+static void describe_decoding(json_object *status, struct engine *engine)
+{
+    const struct pool *pool = &engine->pool;
+    add_count(status, "bytes_read", TALLY(pool, bytes_read));
+    json_object *decoded = add(status, "decoded", json_object_new_object());
+    add_count(decoded, "indexed", TALLY(pool, paths[PATH_INDEXED]));
+    add_count(decoded, "first_visit", TALLY(pool, paths[PATH_FIRST_VISIT]));
+    add_count(decoded, "libjpeg", TALLY(pool, paths[PATH_LIBJPEG]));
+    json_object *declined = add(status, "declined", json_object_new_object());
+    for (int reason = JPEG_OK + 1; reason < JPEG_STATUS_COUNT; reason++)
+        if (TALLY(pool, declined[reason]) > 0)
+            add_count(declined, jpeg_status_name(reason), TALLY(pool, declined[reason]));
+
+    struct index_report report = index_store_report(&engine->index);
+    json_object *index = add(status, "index", json_object_new_object());
+    add_text(index, "directory", engine->index.directory);
+    add_count(index, "bytes", report.bytes);
+    add_count(index, "limit", report.limit);
+    add_count(index, "not_kept", TALLY(pool, not_kept));
+    add_count(index, "stale", TALLY(pool, stale));
+    if (*report.problem)
+        add_text(index, "problem", report.problem);
+}
+
 char *status_json(struct server *server)
 {
     json_object *status = json_object_new_object();
@@ -98,6 +133,7 @@ char *status_json(struct server *server)
     add_seconds(status, "uptime_seconds", (double)(now_ms() - server->started_at) / 1e3);
     describe_machine(status, server);
     add_count(status, "samples", server->engine.samples);
+    describe_decoding(status, &server->engine);
     json_object *streams = add(status, "streams", json_object_new_array());
     LIST_FOR_EACH (at, &server->engine.streams)
         append(streams, describe_stream(CONTAINER_OF(at, struct stream, link)));

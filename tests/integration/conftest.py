@@ -67,6 +67,7 @@ def private_dir(monkeypatch):
     runtime.mkdir(mode=0o700)
     monkeypatch.setenv("STOKER_SOCKET", str(directory / "socket"))
     monkeypatch.setenv("STOKER_RUNTIME_DIR", str(runtime))
+    monkeypatch.setenv("STOKER_CACHE_DIR", str(directory / "cache"))
     yield directory
     for path in list(runtime.rglob("*")):
         if path.is_socket():

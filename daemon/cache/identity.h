@@ -1,0 +1,18 @@
+/* What caches know a sample by: its file's device, inode, size, mtime and ctime, and its extent. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "proto/base.h"
+
+/* A hash of all those. */
+struct identity {
+    uint64_t low, high;
+};
+
+struct identity identity_of(const struct stat *status, uint64_t offset, uint64_t length);
+
+/* Timestamps move in ticks, so a file that has just changed can change again and keep its identity.
+ * Returns the nanoseconds from `now` (CLOCK_REALTIME) until that is over, or 0. Only what is read
+ * from then on may be remembered. */
+int64_t identity_unsettled_ns(const struct stat *status, int64_t now);
