@@ -24,6 +24,13 @@ static void update_poll(struct client *client)
     client->polled_events = events;
 }
 
+/* It is closed from its own callback, since whoever is sending may still be using it. */
+static void hang_up_soon(struct client *client)
+{
+    client->broken = true;
+    shutdown(client->socket, SHUT_RDWR); /* so that the poll fires */
+}
+
 static void send_message(struct outbox *outbox, const Pb__DaemonMessage *message, int fd)
 {
     struct client *client = CONTAINER_OF(outbox, struct client, outbox);
@@ -32,10 +39,14 @@ static void send_message(struct outbox *outbox, const Pb__DaemonMessage *message
         frame_writer_flush(&client->writer, client->socket, &err) < 0) {
         if (err.code != ERROR_DAEMON)
             log_line("client %d: %s", client->pid, err.message);
-        client->broken = true;
-        shutdown(client->socket, SHUT_RDWR); /* so that the poll fires */
+        hang_up_soon(client);
+    } else if (message->body_case == PB__DAEMON_MESSAGE__BODY_FAILURE &&
+               message->failure->code == PB__ERROR_CODE__ERROR_PROTOCOL) {
+        hang_up_soon(client);
     }
-    update_poll(client);
+    /* Only on_socket() goes back to reading, after the frames that it had put off. */
+    if (client->broken || frame_writer_pending(&client->writer))
+        update_poll(client);
 }
 
 static int greet(struct client *client, const Pb__Hello *hello, struct error *err)
