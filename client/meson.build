@@ -31,3 +31,5 @@ client = declare_dependency(
 )
 
 ctl_sources = files('ctl/main.c', 'ctl/status.c')
+ctl_sources += files('ctl/doctor/daemon.c', 'ctl/doctor/doctor.c')
+ctl_sources += files(cuda_headers.found() ? 'ctl/doctor/gpus.c' : 'ctl/doctor/gpus_absent.c')

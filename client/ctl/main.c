@@ -28,6 +28,7 @@ static int run_stop(const struct command *command, struct error *err)
 
 static const struct verb verbs[] = {
     {"status", NULL, true, run_status, "show the daemon and its streams"},
+    {"doctor", NULL, false, run_doctor, "try what trainers need here, and say what to do"},
     {"stop", NULL, false, run_stop, "stop the daemon, and wait until it has gone"},
     {.name = "top"},
     {.name = "metrics"},
@@ -36,7 +37,6 @@ static const struct verb verbs[] = {
     {.name = "preview"},
     {.name = "bench"},
     {.name = "cache"},
-    {.name = "doctor"},
 };
 
 static void print_help(void)

@@ -2,35 +2,25 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "client/ctl/members.h"
 #include "client/ctl/verbs.h"
-#include "client/lib/transform.h"
 #include "client/stoker.h"
-
-static const char *text(json_object *object, const char *name)
-{
-    return json_object_get_string(json_object_object_get(object, name)) ?: "";
-}
-
-static int64_t count(json_object *object, const char *name)
-{
-    return json_object_get_int64(json_object_object_get(object, name));
-}
 
 static void print_daemon(json_object *status)
 {
-    int64_t seconds = count(status, "uptime_seconds");
+    int64_t seconds = member_count(status, "uptime_seconds");
     json_object *memory = json_object_object_get(status, "memory");
-    printf("stokerd %s, pid %s, up %" PRId64 ":%02d:%02d, on %s\n", text(status, "release"),
-           text(status, "pid"), seconds / 3600, (int)(seconds / 60 % 60), (int)(seconds % 60),
-           text(status, "socket"));
-    printf("workers  %s threads, %s kernels, %s", text(status, "threads"), text(status, "simd"),
-           text(status, "io"));
-    if (*text(status, "io_reason"))
-        printf(" (%s)", text(status, "io_reason"));
+    printf("stokerd %s, pid %s, up %" PRId64 ":%02d:%02d, on %s\n", member_text(status, "release"),
+           member_text(status, "pid"), seconds / 3600, (int)(seconds / 60 % 60),
+           (int)(seconds % 60), member_text(status, "socket"));
+    printf("workers  %s threads, %s kernels, %s", member_text(status, "threads"),
+           member_text(status, "simd"), member_text(status, "io"));
+    if (*member_text(status, "io_reason"))
+        printf(" (%s)", member_text(status, "io_reason"));
     printf("\nmemory   %.0f MiB of batches and %.0f MiB of work, within %.0f MiB\n",
-           in_mib(count(memory, "rings")), in_mib(count(memory, "work")),
-           in_mib(count(memory, "limit")));
-    printf("made     %s samples\n", text(status, "samples"));
+           in_mib(member_count(memory, "rings")), in_mib(member_count(memory, "work")),
+           in_mib(member_count(memory, "limit")));
+    printf("made     %s samples\n", member_text(status, "samples"));
 }
 
 static void print_decoding(json_object *status)
@@ -55,18 +45,19 @@ static void print_decoding(json_object *status)
 
 static void print_stream(json_object *stream)
 {
-    printf("%4s %8s %6s %10s %9s %6s %5s %5s %8.0f\n", text(stream, "id"), text(stream, "pid"),
-           text(stream, "batch_size"), text(stream, "samples"), text(stream, "cpu_seconds"),
-           text(stream, "slots"), text(stream, "slots_ready"), text(stream, "slots_held"),
-           in_mib(count(stream, "ring_bytes")));
-    printf("       command  %s\n       data     %s\n", text(stream, "command"),
-           text(stream, "root"));
-    if (strcmp(text(stream, "transport"), "cuda_ipc") == 0)
-        printf("       gpu      %s, %.0f MiB shared\n", text(stream, "device"),
-               in_mib(count(stream, "gpu_bytes")));
-    else if (*text(stream, "transport_reason"))
-        printf("       gpu      %s, uploaded by the trainer: %s\n", text(stream, "device"),
-               text(stream, "transport_reason"));
+    printf("%4s %8s %6s %10s %9s %6s %5s %5s %8.0f\n", member_text(stream, "id"),
+           member_text(stream, "pid"), member_text(stream, "batch_size"),
+           member_text(stream, "samples"), member_text(stream, "cpu_seconds"),
+           member_text(stream, "slots"), member_text(stream, "slots_ready"),
+           member_text(stream, "slots_held"), in_mib(member_count(stream, "ring_bytes")));
+    printf("       command  %s\n       data     %s\n", member_text(stream, "command"),
+           member_text(stream, "root"));
+    if (strcmp(member_text(stream, "transport"), "cuda_ipc") == 0)
+        printf("       gpu      %s, %.0f MiB shared\n", member_text(stream, "device"),
+               in_mib(member_count(stream, "gpu_bytes")));
+    else if (*member_text(stream, "transport_reason"))
+        printf("       gpu      %s, uploaded by the trainer: %s\n", member_text(stream, "device"),
+               member_text(stream, "transport_reason"));
 }
 
 static void print_streams(json_object *streams)

@@ -13,6 +13,7 @@ struct command {
 
 /* Each returns an exit status, or -1 with the error. */
 int run_status(const struct command *command, struct error *err);
+int run_doctor(const struct command *command, struct error *err);
 
 /* Turns a failure of libstoker into ours. Always returns -1. */
 int error_from_library(struct error *err, int status);
