@@ -31,16 +31,18 @@ static void print_decoding(json_object *status)
     if (!json_object_is_type(declined, json_type_object))
         return;
     printf("decoded  %s from the index, %s at a first visit, %s by libjpeg-turbo",
-           text(decoded, "indexed"), text(decoded, "first_visit"), text(decoded, "libjpeg"));
+           member_text(decoded, "indexed"), member_text(decoded, "first_visit"),
+           member_text(decoded, "libjpeg"));
     const char *separator = " (";
     json_object_object_foreach (declined, reason, files) {
         printf("%s%s %s", separator, reason, json_object_get_string(files));
         separator = ", ";
     }
     printf("%s\nindex    %.1f MiB in %s, within %.0f MiB\n", *separator == ',' ? ")" : "",
-           in_mib(count(index, "bytes")), text(index, "directory"), in_mib(count(index, "limit")));
-    if (*text(index, "problem"))
-        printf("         %s\n", text(index, "problem"));
+           in_mib(member_count(index, "bytes")), member_text(index, "directory"),
+           in_mib(member_count(index, "limit")));
+    if (*member_text(index, "problem"))
+        printf("         %s\n", member_text(index, "problem"));
 }
 
 static void print_stream(json_object *stream)
