@@ -1,3 +1,9 @@
+linking = {'link_with': libstoker}
+if wheel
+  # Older meson-python ignores install_rpath and ships the build's own, so let there be only this.
+  linking = {'link_args': [libstoker.full_path(), '-Wl,-rpath,$ORIGIN'], 'link_depends': libstoker}
+endif
+
 shared_module(
   '_native',
   '../native/batch.c',
@@ -9,10 +15,9 @@ shared_module(
   name_suffix: 'abi3.so',
   include_directories: top,
   dependencies: [python_headers.partial_dependency(compile_args: true, includes: true), threads],
-  link_with: libstoker,
+  kwargs: linking,
   install: wheel,
   install_dir: library_dir,
-  install_rpath: '$ORIGIN',
 )
 
 python_sources = [
