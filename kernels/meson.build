@@ -18,7 +18,7 @@ kernels_avx512_sources = files(
 
 kernels_sources += files('pad.c', 'portable_math.c')
 
-kernels_sources += files(
+jpeg_sources = files(
   'jpeg/decode.c',
   'jpeg/dsp.c',
   'jpeg/header.c',
@@ -26,9 +26,12 @@ kernels_sources += files(
   'jpeg/index.c',
   'jpeg/lanes.c',
   'jpeg/output.c',
+  'jpeg/steps.c',
   'jpeg/survey.c',
 )
-kernels_avx2_sources += files('x86/jpeg_avx2.c')
+jpeg_avx2_sources = files('x86/jpeg_avx2.c', 'x86/jpeg_idct_avx2.c', 'x86/jpeg_steps.S')
+kernels_sources += jpeg_sources
+kernels_avx2_sources += jpeg_avx2_sources
 
 kernels_x86 = get_option('x86') and host_machine.cpu_family() == 'x86_64'
 kernels_args = kernels_x86 ? ['-DHAVE_X86'] : []

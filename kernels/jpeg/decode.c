@@ -4,7 +4,7 @@
 #include "kernels/jpeg/lanes.h"
 #include "kernels/jpeg/output.h"
 
-#define WINDOW_BYTES (16 * 1024)
+#define WINDOW_BYTES (2 * JPEG_CHUNK_BYTES)
 #define WINDOW_STRIDE (WINDOW_BYTES + JPEG_CHUNK_BYTES + 512)
 _Static_assert(JPEG_LANES *WINDOW_STRIDE <= JPEG_LANE_BYTES, "every lane needs a window");
 
@@ -25,7 +25,6 @@ struct stream {
 
 struct decoder {
     struct jpeg_lanes lanes;
-    alignas(64) uint16_t quantisers[3][64];
     const struct jpeg_dsp *dsp;
     const struct jpeg_source *source;
     const struct jpeg_header *header;
@@ -40,7 +39,7 @@ struct decoder {
 
 size_t jpeg_decode_scratch_size(const struct jpeg_header *header, struct rect crop)
 {
-    return sizeof(struct decoder) + 63 + jpeg_output_size(header, crop);
+    return sizeof(struct decoder) + JPEG_ALIGNMENT + jpeg_output_size(header, crop);
 }
 
 /* Makes sure that the lane has a chunk's worth of input, or all that there is. */
@@ -128,19 +127,13 @@ static bool start_streams(struct decoder *d)
     return true;
 }
 
-/* Lanes are always the first few, so the last one takes this one's place. */
 static void retire_lane(struct decoder *d, int lane)
 {
     int last = --d->running;
-    if (lane == last)
-        return;
     struct stream retired = d->streams[lane];
     d->streams[lane] = d->streams[last];
-    d->streams[last] = retired;
-    d->lanes.position[lane] = d->lanes.position[last];
-    d->lanes.slot[lane] = d->lanes.slot[last];
-    memcpy(d->lanes.blocks[lane], d->lanes.blocks[last], sizeof(d->lanes.blocks[lane]));
-    memset(d->lanes.blocks[last], 0, sizeof(d->lanes.blocks[last]));
+    d->streams[last] = retired; /* for its window */
+    jpeg_lanes_move(&d->lanes, lane, last, false);
 }
 
 /* Turns DC differences into values. */
@@ -167,16 +160,20 @@ static void transform(struct decoder *d, int16_t *blocks, int row, int column, i
 {
     const struct jpeg_header *header = d->header;
     const struct jpeg_output *output = &d->output;
-    int step = 64 * header->mcu_blocks, width = 8 * header->luma_across;
-    for (int down = 0; down < header->luma_down; down++) {
+    int step = 64 * header->mcu_blocks, across = header->luma_across;
+    struct jpeg_blocks one_each = {blocks, step, 2 * step, count};
+    struct jpeg_blocks luma =
+        across == 1 ? one_each : (struct jpeg_blocks){blocks, 64, step, 2 * count};
+    for (int down = 0; down < header->luma_down; down++, luma.first += 64 * across) {
         uint8_t *out = jpeg_ring_row(output, 0, 8 * (row * header->luma_down + down));
-        for (int x = 0; x < width; x += 8, blocks += 64)
-            d->dsp->idct(out + column * width + x, output->stride[0], width, blocks, step,
-                         d->quantisers[0], count);
+        d->dsp->idct(out + 8 * across * column, output->stride[0], luma,
+                     header->components[0].quantisers);
     }
-    for (int channel = 1; channel < header->channels; channel++, blocks += 64)
+    for (int channel = 1; channel < header->channels; channel++) {
+        one_each.first = luma.first + 64 * (channel - 1);
         d->dsp->idct(jpeg_ring_row(output, channel, 8 * row) + 8 * column, output->stride[channel],
-                     8, blocks, step, d->quantisers[channel], count);
+                     one_each, header->components[channel].quantisers);
+    }
 }
 
 /* Makes pixels of the part of a lane's chunk that the crop needs, and leaves all of it zero. */
@@ -185,7 +182,7 @@ static void drain_chunk(struct decoder *d, int lane)
     struct stream *stream = &d->streams[lane];
     struct rect mcus = d->output.mcus;
     int count = stream->chunk_mcus, step = 64 * d->header->mcu_blocks;
-    int16_t *blocks = (int16_t *)d->lanes.blocks[lane] + 64 * JPEG_CHUNK_BLOCKS - count * step;
+    int16_t *blocks = d->lanes.coefficients[lane] + JPEG_LAST_SLOT + 1 - count * step;
     predict_dc(d->header, stream, blocks);
 
     int first = jpeg_max(mcus.x - stream->column, 0);
@@ -234,7 +231,8 @@ static bool reached_goal(const struct decoder *d, int lane)
 {
     const struct stream *stream = &d->streams[lane];
     uint32_t position = d->lanes.position[lane];
-    if (stream->input != stream->end || memcmp(stream->dc, stream->goal.dc, sizeof(stream->dc)))
+    if (stream->input != stream->end ||
+        memcmp(stream->dc, stream->goal.dc, sizeof(stream->dc)) != 0)
         return false;
     if (stream->complete)
         return position == 8 * stream->filled + stream->goal.position % 8;
@@ -292,16 +290,11 @@ enum jpeg_status jpeg_decode(const struct jpeg_dsp *dsp, const struct jpeg_sourc
     d->next_row = d->sent_rows = d->output.mcus.y;
 
     jpeg_lanes_init(&d->lanes, header, estimate_bytes(d));
-    memset(d->lanes.blocks, 0, sizeof(d->lanes.blocks));
     for (int lane = 0; lane < JPEG_LANES; lane++)
         d->streams[lane].window = lane * WINDOW_STRIDE;
-    for (int channel = 0; channel < header->channels; channel++)
-        for (int i = 0; i < 64; i++) /* the first block's destinations undo the zigzag */
-            d->quantisers[channel][d->lanes.destination[64 + i]] =
-                header->components[channel].quantisers[i];
 
     bool fresh = start_streams(d);
     while (fresh && d->running > 0)
-        fresh = finish_chunk(d, dsp->decode_lanes(&d->lanes, d->running));
+        fresh = finish_chunk(d, jpeg_lanes_run(dsp, &d->lanes, d->running, false));
     return fresh ? JPEG_OK : JPEG_STALE_INDEX;
 }

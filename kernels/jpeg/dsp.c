@@ -1,8 +1,10 @@
 /* The decoder's kernels in plain C. */
 #include "kernels/jpeg/dsp.h"
 
+#include <stdlib.h>
+
 #include "kernels/cpu.h"
-#include "kernels/jpeg/lane_loops.h"
+#include "kernels/jpeg/lanes.h"
 
 static size_t unstuff_c(uint8_t *out, const uint8_t **in, const uint8_t *end)
 {
@@ -24,20 +26,50 @@ static size_t count_stuffed_c(const uint8_t *bytes, size_t size)
     return count;
 }
 
-static void idct_c(uint8_t *out, ptrdiff_t stride, int out_step, int16_t *blocks, int step,
-                   const uint16_t *quantisers, int count)
+static void idct_c(uint8_t *out, ptrdiff_t stride, struct jpeg_blocks blocks,
+                   const uint16_t *quantisers)
 {
-    for (int n = 0; n < count; n++) {
-        int16_t *block = blocks + n * step;
+    for (int n = 0; n < blocks.count; n++) {
+        int16_t *block = blocks.first + n / 2 * blocks.pair_step + n % 2 * blocks.step;
         int32_t levels[64];
-#pragma GCC unroll 64
         for (int i = 0; i < 64; i++)
-            levels[i] = block[jpeg_block_position(i)] * quantisers[jpeg_block_position(i)];
+            levels[jpeg_zigzag[i]] = block[i] * quantisers[i];
         memset(block, 0, 64 * sizeof(*block));
         jpeg_idct(levels);
         for (int y = 0; y < 8; y++)
             for (int x = 0; x < 8; x++)
-                out[y * stride + n * out_step + x] = jpeg_clamp(levels[8 * y + x] + 128);
+                out[y * stride + 8 * n + x] = jpeg_clamp(levels[8 * y + x] + 128);
+    }
+}
+
+static int exact_reach(const int16_t *block, const uint16_t *quantisers)
+{
+    int32_t levels[64];
+    int squares = 0, reach = 0;
+    for (int i = 0; i < 64; i++) {
+        int value = levels[jpeg_zigzag[i]] = block[i] * quantisers[i];
+        if (abs(value) > JPEG_LARGEST_NORM)
+            return JPEG_UNREACHABLE;
+        squares += value * value;
+    }
+    if (squares > JPEG_LARGEST_NORM * JPEG_LARGEST_NORM)
+        return JPEG_UNREACHABLE;
+    jpeg_idct(levels);
+    for (int i = 0; i < 64; i++)
+        reach = jpeg_max(reach, abs(levels[i]));
+    return reach;
+}
+
+static void measure_c(uint16_t *reaches, int16_t *blocks, int count,
+                      const uint16_t *const *quantisers)
+{
+    for (int n = 0; n < count; n++, blocks += 64) {
+        int sum = 0;
+        for (int i = 0; i < 64; i++)
+            sum += jpeg_min(abs(blocks[i]) * quantisers[n][i], INT16_MAX);
+        reaches[n] = sum <= JPEG_ESTIMATED_SUM ? JPEG_REACH_ESTIMATE(sum)
+                                               : exact_reach(blocks, quantisers[n]);
+        memset(blocks, 0, 64 * sizeof(*blocks));
     }
 }
 
@@ -75,9 +107,10 @@ void jpeg_dsp_init(struct jpeg_dsp *dsp, unsigned cpu)
     *dsp = (struct jpeg_dsp){
         .unstuff = unstuff_c,
         .count_stuffed = count_stuffed_c,
-        .decode_lanes = decode_lanes,
-        .survey_lanes = survey_lanes,
+        .take_steps = jpeg_take_steps_c,
+        .mark_steps = jpeg_mark_steps_c,
         .idct = idct_c,
+        .measure = measure_c,
         .upsample_across = upsample_across_c,
         .upsample_down = upsample_down_c,
         .to_rgb = to_rgb_c,

@@ -1,7 +1,5 @@
 #include "kernels/jpeg/huffman.h"
 
-#include <stdlib.h>
-
 /* One code of a table. */
 struct word {
     int code, length;
@@ -37,59 +35,49 @@ static int list_words(struct word words[256], int width, const struct jpeg_codeb
     return count;
 }
 
-static void fill(struct jpeg_step *steps, int count, struct jpeg_step step)
+static inline void fill(struct jpeg_step *steps, int count, struct jpeg_step step)
 {
     for (int i = 0; i < count; i++)
         memcpy(&steps[i], &step, sizeof(step));
 }
 
-/* Enters `word` after what `first` has taken, whose bits are `prefix`, if it fits. */
-static inline void enter(struct jpeg_step *table, int width, struct jpeg_step first, int prefix,
-                         const struct word *word, bool ac)
+static const struct word no_word;
+
+/* Enters the steps that take `first` with each of its values, and then `last`, if they fit. */
+static inline void enter(struct jpeg_step *table, int width, const struct word *first,
+                         const struct word *last)
 {
-    int largest = (1 << word->size) - 1;
-    int length = first.bits + word->length, spare = width - length;
-    int magnitude = ac ? first.magnitude + largest : 0;
-    if (spare < (word->size > 0) || length + word->size > JPEG_STEP_BITS || magnitude > UINT8_MAX)
+    int length = first->length + first->size + last->length, signs = last->size > 0;
+    int spare = width - length - signs, bits = length + last->size;
+    if (spare < 0 || bits > JPEG_STEP_BITS)
         return;
 
-    int code = prefix << word->length | word->code;
-    struct jpeg_step step = first;
-    step.bits = length + word->size;
-    step.advance += word->advance;
-    step.finish = word->advance ? 0 : 63;
-    step.magnitude = magnitude;
-    step.bias = (int16_t)(-(code << word->size));
-    struct jpeg_step *steps = table + (code << spare);
-    if (word->size == 0) {
+    struct jpeg_step step = {
+        .advance = first->advance + (last->advance ? last->advance : 1),
+        .finish = last->advance ? 0 : JPEG_FINISH,
+        .bits = bits,
+        .shift = 64 - bits,
+    };
+    for (int extra = 0; extra < 1 << first->size; extra++) {
+        int code = (first->code << first->size | extra) << last->length | last->code;
+        int value = jpeg_extend(extra, first->size);
+        step.firsts[0] = (int8_t)(first->advance == 1 ? value : 0);
+        step.firsts[1] = (int8_t)(first->advance == 2 ? value : 0);
+        struct jpeg_step *steps = table + (code << (spare + signs));
+        step.bias = (int16_t)(-(code << last->size));
+        fill(steps + (signs << spare), 1 << spare, step);
+        step.bias = (int16_t)(step.bias + 1 - (1 << last->size)); /* a first bit of 0 is a minus */
         fill(steps, 1 << spare, step);
-        return;
     }
-    int half = 1 << (spare - 1);
-    fill(steps + half, half, step);
-    step.bias = (int16_t)(step.bias - largest); /* a value that starts with 0 is negative */
-    fill(steps, half, step);
 }
 
-static void enter_pairs(struct jpeg_step *pairs, int width, const struct word *word,
+static void enter_pairs(struct jpeg_step *table, int width, const struct word *first,
                         const struct word *words, int count)
 {
-    int bits = word->length + word->size;
-    if (bits >= width || word->size > 7 || !word->advance || word->advance > JPEG_FIRST_ADVANCE)
+    if (first->size < 1 || first->size > 7 || first->advance > JPEG_FIRSTS)
         return;
-
-    for (int extra = 0; extra < 1 << word->size; extra++) {
-        int value = jpeg_extend(extra, word->size);
-        struct jpeg_step first = {
-            .bits = bits,
-            .advance = word->advance,
-            .first_advance = word->advance,
-            .first_value = (int8_t)value,
-            .magnitude = abs(value),
-        };
-        for (int i = 0; i < count && bits + words[i].length <= width; i++)
-            enter(pairs, width, first, word->code << word->size | extra, &words[i], true);
-    }
+    for (int i = 0; i < count && first->length + first->size + words[i].length <= width; i++)
+        enter(table, width, first, &words[i]);
 }
 
 void jpeg_fill_steps(struct jpeg_step *singles, struct jpeg_step *pairs, int width,
@@ -98,10 +86,9 @@ void jpeg_fill_steps(struct jpeg_step *singles, struct jpeg_step *pairs, int wid
     struct word words[256];
     int count = list_words(words, width, book);
 
-    /* A lone symbol's "first value" is a zero for the next coefficient, which is still unset. */
     memset(singles, 0, sizeof(*singles) << width);
     for (int i = 0; i < count; i++)
-        enter(singles, width, (struct jpeg_step){.first_advance = 1}, 0, &words[i], book->ac);
+        enter(singles, width, &no_word, &words[i]);
     if (!pairs)
         return;
     memcpy(pairs, singles, sizeof(*singles) << width);

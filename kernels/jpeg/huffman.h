@@ -6,6 +6,7 @@
 
 #include "kernels/jpeg/arithmetic.h"
 #include "kernels/jpeg/jpeg.h"
+#include "kernels/jpeg/limits.h"
 
 struct jpeg_codebook {
     uint16_t limits[16]; /* the first 16-bit pattern past the codes of up to 1, 2, ... 16 bits */
@@ -20,22 +21,22 @@ struct jpeg_symbol {
     int value;
 };
 
-/* One lookup's work: a symbol, or a small coefficient and then a symbol. The table needs to see
- * only the last symbol's code and sign, since the step's bits, as a number, plus `bias` are its
- * value. */
+#define JPEG_FIRSTS 2
+#define JPEG_FINISH (2 * 63)                        /* a block's last slot, as an offset in bytes */
+#define JPEG_STEP_BITS (57 / JPEG_STEPS_PER_REFILL) /* the most that a step takes */
+#define JPEG_MAX_TABLE_BITS 11
+
+/* One lookup's work: perhaps a small value for one of the next JPEG_FIRSTS coefficients, and then
+ * any symbol. The table needs to see only that last symbol's code and sign, since the step's bits,
+ * as a number, plus `bias` are its value. */
 struct jpeg_step {
-    uint8_t bits;    /* 0: ask the codebook */
-    uint8_t advance; /* by both symbols */
-    uint8_t finish;  /* 63 if the block ends, else 0 */
-    uint8_t first_advance;
-    int8_t first_value;
-    uint8_t magnitude; /* no less than the sum of the absolute AC values */
+    int8_t firsts[JPEG_FIRSTS];
+    uint8_t advance; /* by all its symbols; 0 in an empty step, which the codebook must take */
+    uint8_t finish;  /* JPEG_FINISH if the block ends, else 0 */
+    uint8_t bits;
+    uint8_t shift; /* 64 - bits */
     int16_t bias;
 };
-
-#define JPEG_STEP_BITS 14    /* the most that a step takes */
-#define JPEG_FIRST_ADVANCE 4 /* the most that the first of two symbols advances */
-#define JPEG_MAX_TABLE_BITS 11
 
 void jpeg_codebook_init(struct jpeg_codebook *book, const struct jpeg_code *code, bool ac);
 

@@ -75,6 +75,12 @@ enum jpeg_status jpeg_parse(struct jpeg_header *header, const uint8_t *data, siz
 
 struct jpeg_lanes;
 
+/* Blocks of 64 coefficients in zigzag order. Block n is at n / 2 * `pair_step` + n % 2 * `step`. */
+struct jpeg_blocks {
+    int16_t *first;
+    int step, pair_step, count;
+};
+
 /* The kernels for one instruction set. Callers only initialise it and pass it on. */
 struct jpeg_dsp {
     /* Copies entropy-coded bytes without their stuffing, until *in reaches `end` (or passes it by
@@ -82,13 +88,17 @@ struct jpeg_dsp {
     size_t (*unstuff)(uint8_t *out, const uint8_t **in, const uint8_t *end);
     /* How many of the bytes are 0xff. */
     size_t (*count_stuffed)(const uint8_t *bytes, size_t size);
-    /* See lanes.h. */
-    int (*decode_lanes)(struct jpeg_lanes *lanes, int count);
-    int (*survey_lanes)(struct jpeg_lanes *lanes, int count);
-    /* Turns `count` blocks, `step` coefficients apart, into pixels `out_step` apart, and clears
-     * them. Blocks and quantisers are in the order of jpeg_block_position, aligned to 32 bytes. */
-    void (*idct)(uint8_t *out, ptrdiff_t stride, int out_step, int16_t *blocks, int step,
-                 const uint16_t *quantisers, int count);
+    /* Step lanes 0 to `count` - 1 in turn, and return the first that meets an empty step. The
+     * second also leaves marks. */
+    int (*take_steps)(struct jpeg_lanes *lanes, int count);
+    int (*mark_steps)(struct jpeg_lanes *lanes, int count);
+    /* Turns blocks into a row of 8 x 8 pixels each, and clears them. May write one block more. */
+    void (*idct)(uint8_t *out, ptrdiff_t stride, struct jpeg_blocks blocks,
+                 const uint16_t *quantisers);
+    /* Bounds how far the AC coefficients move any level of each block (see JPEG_REACH_ESTIMATE),
+     * and clears the blocks. Block n has `quantisers[n]`, in which DC's is 0. */
+    void (*measure)(uint16_t *reaches, int16_t *blocks, int count,
+                    const uint16_t *const *quantisers);
     /* These three may read and write ROW_SLACK bytes past their rows.
      * Makes 2 * `count` samples from samples -1 to `count` of the nearer and the farther row. */
     void (*upsample_across)(uint8_t *out, const uint8_t *near, const uint8_t *far, int count,

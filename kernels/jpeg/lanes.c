@@ -1,9 +1,5 @@
 #include "kernels/jpeg/lanes.h"
 
-/* The first steps are empty, and stop the lane that meets them. */
-#define STOP_TABLE 63
-#define STOP_STEPS 8
-
 const uint8_t jpeg_zigzag[64] = {
     0,  1,  8,  16, 9,  2,  3,  10, 17, 24, 32, 25, 18, 11, 4,  5,  12, 19, 26, 33, 40, 48,
     41, 34, 27, 20, 13, 6,  7,  14, 21, 28, 35, 42, 49, 56, 57, 50, 43, 36, 29, 22, 15, 23,
@@ -12,30 +8,29 @@ const uint8_t jpeg_zigzag[64] = {
 
 /* A channel's tables, in the form of jpeg_lanes.table. */
 struct tables {
-    uint32_t dc, singles, pairs;
+    uint16_t dc, singles, pairs;
 };
 
-static uint32_t claim_table(int *used, int width)
+static uint16_t claim_table(int *used, int width)
 {
-    uint32_t table = *used << 8 | (64 - width);
-    *used += 1 << width;
+    int table = *used + ((-width - *used) & 63);
+    *used = table + (1 << width);
     return table;
 }
 
 static struct tables build_tables(struct jpeg_lanes *lanes, int channel, size_t bytes, int *used)
 {
     bool paired = bytes >= 3000;
-    int width = !paired ? 8 : bytes < 200000 ? 10 : JPEG_MAX_TABLE_BITS;
-    int dc_width = paired ? JPEG_MAX_DC_BITS : 6;
+    int width = !paired ? 8 : bytes < 8000 ? 9 : bytes < 20000 ? 10 : JPEG_MAX_TABLE_BITS;
+    int dc_width = width - (JPEG_MAX_TABLE_BITS - JPEG_MAX_DC_BITS);
 
     struct tables tables;
     tables.dc = claim_table(used, dc_width);
     tables.singles = claim_table(used, width);
     tables.pairs = paired ? claim_table(used, width) : tables.singles;
-    jpeg_fill_steps(lanes->steps + (tables.dc >> 8), NULL, dc_width, &lanes->books[channel][0]);
-    jpeg_fill_steps(lanes->steps + (tables.singles >> 8),
-                    paired ? lanes->steps + (tables.pairs >> 8) : NULL, width,
-                    &lanes->books[channel][1]);
+    jpeg_fill_steps(lanes->steps + tables.dc, NULL, dc_width, &lanes->books[channel][0]);
+    jpeg_fill_steps(lanes->steps + tables.singles, paired ? lanes->steps + tables.pairs : NULL,
+                    width, &lanes->books[channel][1]);
     return tables;
 }
 
@@ -45,46 +40,74 @@ static bool same_codes(const struct jpeg_component *a, const struct jpeg_compone
 }
 
 /* Two symbols may be taken only where the first cannot be the block's last. */
-static void choose_tables(uint32_t *slots, struct tables tables)
+static void choose_tables(uint16_t *slots, struct tables tables)
 {
-    slots[-1] = tables.dc;
     for (int i = 0; i < 64; i++)
-        slots[i] = i + JPEG_FIRST_ADVANCE < 63 ? tables.pairs : tables.singles;
-}
-
-static void find_weights(uint16_t weights[64], const uint16_t quantisers[64])
-{
-    weights[0] = 0;
-    for (int i = 1; i < 64; i++)
-        weights[i] = jpeg_max(weights[i - 1], quantisers[i]);
+        slots[i] = tables.pairs;
+    for (int i = 63 - JPEG_FIRSTS; i < 63; i++)
+        slots[i] = tables.singles;
+    slots[-1] = tables.dc;
 }
 
 void jpeg_lanes_init(struct jpeg_lanes *lanes, const struct jpeg_header *header, size_t bytes)
 {
-    struct tables tables[3];
-    uint16_t weights[3][64], positions[64];
-    int used = STOP_STEPS;
-    memset(lanes->steps, 0, STOP_STEPS * sizeof(lanes->steps[0]));
+    memset(lanes->slot, 0, sizeof(lanes->slot));
+    memset(lanes->coefficients, 0, sizeof(lanes->coefficients));
+    int used = 0;
+    uint16_t stop = claim_table(&used, 1);
+    lanes->steps[stop] = lanes->steps[stop + 1] = (struct jpeg_step){0};
+
+    struct tables tables[3] = {0};
     for (int c = 0; c < header->channels; c++) {
         const struct jpeg_component *component = &header->components[c];
         jpeg_codebook_init(&lanes->books[c][0], &component->dc, false);
         jpeg_codebook_init(&lanes->books[c][1], &component->ac, true);
         bool shared = c > 0 && same_codes(component, component - 1);
         tables[c] = shared ? tables[c - 1] : build_tables(lanes, c, bytes, &used);
-        find_weights(weights[c], component->quantisers);
     }
 
-    for (int i = 0; i < 64; i++)
-        positions[i] = jpeg_block_position(jpeg_zigzag[i]);
     for (int block = 0; block <= JPEG_CHUNK_BLOCKS; block++) {
-        int channel = jpeg_block_channel(header, block % header->mcu_blocks);
-        int slot = 64 * (block + 1);
-        lanes->channel[block] = channel;
-        choose_tables(lanes->table + slot, tables[channel]);
-        memcpy(lanes->weight + slot, weights[channel], sizeof(weights[channel]));
-        for (int i = 0; i < 64; i++)
-            lanes->destination[slot + i] = 64 * block + positions[i];
+        int channel = lanes->channel[block] =
+            jpeg_block_channel(header, block % header->mcu_blocks);
+        choose_tables(&lanes->table[64 * (block + 1)], tables[channel]);
     }
     for (int slot = JPEG_LAST_SLOT; slot < JPEG_SLOTS; slot++)
-        lanes->table[slot] = STOP_TABLE;
+        lanes->table[slot] = stop;
+}
+
+/* Takes a symbol that the tables lack. Bits that are no code end the block. */
+static void take_symbol(struct jpeg_lanes *lanes, int lane, bool marking)
+{
+    uint32_t slot = lanes->slot[lane], next = slot + 1;
+    const struct jpeg_codebook *book = &lanes->books[lanes->channel[next / 64 - 1]][next % 64 != 0];
+    struct jpeg_symbol symbol =
+        jpeg_read_symbol(book, jpeg_peek(lanes->bytes, lanes->position[lane]));
+    slot = lanes->slot[lane] = symbol.advance ? slot + symbol.advance : next | 63;
+    lanes->position[lane] += symbol.bits ? symbol.bits : 1;
+    lanes->coefficients[lane][slot] = (int16_t)symbol.value;
+    if (marking && symbol.bits)
+        lanes->marks[lane][slot] = lanes->position[lane];
+}
+
+int jpeg_lanes_run(const struct jpeg_dsp *dsp, struct jpeg_lanes *lanes, int count, bool marking)
+{
+    for (;;) {
+        int lane = (marking ? dsp->mark_steps : dsp->take_steps)(lanes, count);
+        if (lanes->slot[lane] >= JPEG_LAST_SLOT)
+            return lane;
+        take_symbol(lanes, lane, marking);
+    }
+}
+
+void jpeg_lanes_move(struct jpeg_lanes *lanes, int to, int from, bool marking)
+{
+    if (to == from)
+        return;
+    lanes->position[to] = lanes->position[from];
+    lanes->slot[to] = lanes->slot[from];
+    size_t used = sizeof(int16_t) * (lanes->slot[from] + 1);
+    memcpy(lanes->coefficients[to], lanes->coefficients[from], used);
+    memset(lanes->coefficients[from], 0, used);
+    for (int slot = 63; marking && slot < JPEG_SLOTS; slot += 64)
+        lanes->marks[to][slot] = lanes->marks[from][slot];
 }

@@ -6,10 +6,11 @@
 #define STRIP_ROWS 17 /* the last row of an MCU row may have to wait for the next one's chroma */
 #define MARGIN 64     /* before the first row, for the sample to the left of it */
 
-/* An odd number of cache lines, so that a column's samples do not fight over a few cache sets. */
+/* Room for a block too many and for the next row's left neighbour. It is an odd number of cache
+ * lines, so that a column's samples do not fight over a few cache sets. */
 static ptrdiff_t row_stride(int mcus, int blocks)
 {
-    return 64 * (jpeg_divide_up(8 * blocks * mcus + 2, 64) | 1);
+    return 64 * (jpeg_divide_up(8 * blocks * mcus + 9, 64) | 1);
 }
 
 /* Gives each buffer its place, or only measures them if `memory` is NULL. */

@@ -10,26 +10,29 @@
 #include "kernels/jpeg/lanes.h"
 
 #define WINDOW_BYTES (JPEG_LANE_BYTES - 2 * JPEG_CHUNK_BYTES)
-#define TRAIL_MARKS 4096
+#define TRAIL_BLOCKS 4096
+#define NOWHERE UINT32_MAX
 #define SHORTEST_PART_BYTES 400 /* a lane would spend much of a shorter one out of step */
 
 /* libjpeg-turbo's inverse DCTs all agree, and overflow nowhere, while every level less 128 lies
- * from -512 to 511. DC may take 160 of that and AC 348; the rest is for rounding. */
-#define LARGEST_DC (8 * 160)
-#define LARGEST_AC_LEVEL 348
-/* No AC coefficient moves a level by more than 0.2405 times its value. */
-#define SAFE_ENERGY 1440
+ * from -512 to 511. This leaves room for rounding. */
+#define LARGEST_LEVEL 508
 
-/* What a lane saw in its part. Mark 0 is its start, and mark n the end of its nth block. */
+/* What a lane saw in its part, by block. */
 struct trail {
-    struct jpeg_mark marks[1 + TRAIL_MARKS];
-    int count;    /* of blocks */
+    uint32_t starts[TRAIL_BLOCKS + 1]; /* NOWHERE after a damaged block */
+    int16_t dc_differences[TRAIL_BLOCKS];
+    uint16_t reaches[TRAIL_BLOCKS];
+    int count;
+    uint32_t chunk_start;
     uint32_t end; /* the lane stops once it is past this position */
 };
 
 struct survey {
     struct jpeg_lanes lanes;
-    struct trail trails[JPEG_LANES];
+    struct trail trails[JPEG_LANES], gap;
+    uint16_t ac_quantisers[3][64];
+    const uint16_t *block_quantisers[JPEG_CHUNK_BLOCKS];
     const struct jpeg_dsp *dsp;
     const struct jpeg_header *header;
 
@@ -52,7 +55,7 @@ struct survey {
 
 size_t jpeg_index_scratch_size(void)
 {
-    return sizeof(struct survey) + 63;
+    return sizeof(struct survey) + JPEG_ALIGNMENT;
 }
 
 /* Where in the scan the current position lies. Each 0xff in the window had a zero after it. */
@@ -87,89 +90,75 @@ static void slide_window(struct survey *s)
     const uint8_t *end = s->input + (left < room ? left : room);
     s->filled += s->dsp->unstuff(bytes + s->filled, &s->input, end);
     s->complete = s->input < end || s->input >= last;
-    memset(bytes + s->filled, 0, JPEG_SLACK);
+    memset(bytes + s->filled, 0, JPEG_BLOCK_BYTES + JPEG_SLACK); /* for a block that is cut short */
 }
 
-/* Decodes a block that the lanes could not vouch for, a symbol at a time. */
-static enum jpeg_status inspect_block(const struct survey *s, int channel, uint32_t position)
+static void start_trail(struct jpeg_lanes *lanes, int lane, struct trail *trail, uint32_t position)
 {
-    const uint16_t *quantisers = s->header->components[channel].quantisers;
-    int32_t block[64] = {0};
-    int64_t sum = 0, squares = 0;
-    for (int k = -1; k < 63;) {
-        const struct jpeg_codebook *book = &s->lanes.books[channel][k >= 0];
-        struct jpeg_symbol symbol = jpeg_read_symbol(book, jpeg_peek(s->lanes.bytes, position));
-        position += symbol.bits;
-        k += symbol.advance;
-        if (symbol.bits == 0 || k > 63)
-            return JPEG_DAMAGED;
-        if (symbol.advance == 0)
-            break;
-        int value = k > 0 ? symbol.value * quantisers[k] : 0;
-        if (abs(value) > 8 * LARGEST_AC_LEVEL)
-            return JPEG_OVERFLOW;
-        block[jpeg_zigzag[k]] = value;
-        sum += abs(value);
-        squares += value * value;
+    trail->starts[0] = lanes->position[lane] = position;
+    trail->count = 0;
+}
+
+/* A mark that still holds the chunk's start has not been written. */
+static void start_chunk(struct jpeg_lanes *lanes, int lane, struct trail *trail, int blocks)
+{
+    trail->chunk_start = lanes->position[lane];
+    lanes->slot[lane] = jpeg_first_slot(blocks);
+    for (int slot = JPEG_LAST_SLOT; blocks-- > 0; slot -= 64)
+        lanes->marks[lane][slot] = trail->chunk_start;
+}
+
+/* Mends the ends of a chunk too long for 16-bit marks, as far as its first damaged block. */
+static void unwrap(uint32_t *ends, int blocks)
+{
+    for (int i = 1; i < blocks; i++) {
+        if (ends[i - 1] == NOWHERE)
+            ends[i] = NOWHERE;
+        else if (ends[i] < ends[i - 1])
+            ends[i] += UINT16_MAX + 1;
     }
-    if (sum <= SAFE_ENERGY)
-        return JPEG_OK;
-    if (squares > 64 * LARGEST_AC_LEVEL * LARGEST_AC_LEVEL) /* the transform keeps this sum */
-        return JPEG_OVERFLOW;
-
-    jpeg_idct(block);
-    int largest = 0;
-    for (int i = 0; i < 64; i++)
-        largest = jpeg_max(largest, abs(block[i]));
-    return largest <= LARGEST_AC_LEVEL ? JPEG_OK : JPEG_OVERFLOW;
 }
 
-static int read_dc_difference(const struct jpeg_lanes *lanes, int block, uint32_t position)
+static void extend_trail(struct survey *s, int lane, struct trail *trail, int blocks)
 {
-    uint64_t bits = jpeg_peek(lanes->bytes, position);
-    uint32_t table = lanes->table[64 * block + 63];
-    const struct jpeg_step *step = &lanes->steps[(table >> 8) + (bits >> (table & 63))];
-    if (step->bits == 0)
-        return jpeg_read_symbol(&lanes->books[lanes->channel[block]][0], bits).value;
-    return (int16_t)((bits >> (64 - step->bits)) + step->bias);
+    size_t first = jpeg_first_slot(blocks) + 1;
+    int16_t *coefficients = &s->lanes.coefficients[lane][first];
+    const uint16_t *marks = &s->lanes.marks[lane][first];
+    uint32_t *ends = &trail->starts[trail->count + 1], start = trail->chunk_start;
+    int16_t *differences = &trail->dc_differences[trail->count];
+    for (int i = 0; i < blocks; i++) {
+        uint16_t bits = marks[64 * i + 63] - start;
+        ends[i] = bits ? start + bits : NOWHERE;
+        differences[i] = coefficients[64 * i];
+    }
+    if (s->lanes.position[lane] - start > UINT16_MAX)
+        unwrap(ends, blocks);
+    s->dsp->measure(&trail->reaches[trail->count], coefficients, blocks, s->block_quantisers);
+    trail->count += blocks;
 }
 
-/* Takes the MCU that starts at marks[0], which is the current position. */
-static inline enum jpeg_status accept_mcu(struct survey *s, const struct jpeg_mark *marks)
+/* Takes the MCU that starts with the given block of a trail, at the current position. */
+static inline enum jpeg_status accept_mcu(struct survey *s, const struct trail *trail, int first)
 {
     if (s->mcu == s->entry_mcu)
         write_entry(s);
-    int blocks = s->header->mcu_blocks;
-    if (marks[blocks].position > 8 * s->filled)
-        return JPEG_TRUNCATED;
+    uint32_t end = 0;
+    for (int block = 0; block < s->header->mcu_blocks; block++) {
+        end = trail->starts[first + block + 1];
+        if (end > 8 * s->filled)
+            return end == NOWHERE ? JPEG_DAMAGED : JPEG_TRUNCATED;
 
-    for (int block = 0; block < blocks; block++, marks++) {
         int channel = s->lanes.channel[block];
-        if (marks[1].energy - marks[0].energy > SAFE_ENERGY || marks[1].slot % 64 != 63) {
-            enum jpeg_status status = inspect_block(s, channel, marks[0].position);
-            if (status != JPEG_OK)
-                return status;
-        }
-        int dc = s->dc[channel] += read_dc_difference(&s->lanes, block, marks[0].position);
-        if (dc < -JPEG_DC_LIMIT || dc >= JPEG_DC_LIMIT ||
-            abs(dc) * s->header->components[channel].quantisers[0] > LARGEST_DC)
+        int dc = s->dc[channel] += trail->dc_differences[first + block];
+        if (dc < -JPEG_DC_LIMIT || dc >= JPEG_DC_LIMIT)
+            return JPEG_OVERFLOW;
+        int dc_reach = abs(dc) * s->header->components[channel].quantisers[0] >> 3;
+        if (dc_reach + trail->reaches[first + block] > LARGEST_LEVEL)
             return JPEG_OVERFLOW;
     }
-    s->position = marks[0].position;
+    s->position = end;
     s->mcu++;
     return JPEG_OK;
-}
-
-static void start_lane(struct jpeg_lanes *lanes, int lane, struct jpeg_mark mark, int blocks)
-{
-    lanes->position[lane] = mark.position;
-    lanes->energy[lane] = mark.energy;
-    lanes->slot[lane] = jpeg_first_slot(blocks);
-}
-
-static struct jpeg_mark first_mark(uint32_t position)
-{
-    return (struct jpeg_mark){.position = position, .slot = 63};
 }
 
 /* Surveys and takes up to `mcus` MCUs with one lane. */
@@ -177,14 +166,14 @@ static enum jpeg_status accept_alone(struct survey *s, int mcus)
 {
     int mcu_blocks = s->header->mcu_blocks;
     int blocks = jpeg_min(mcus, s->interval_end - s->mcu) * mcu_blocks;
-    struct jpeg_mark *marks = &s->lanes.marks[0][JPEG_CHUNK_BLOCKS - blocks];
-    marks[0] = first_mark(s->position);
-    start_lane(&s->lanes, 0, marks[0], blocks);
-    s->dsp->survey_lanes(&s->lanes, 1);
+    start_trail(&s->lanes, 0, &s->gap, s->position);
+    start_chunk(&s->lanes, 0, &s->gap, blocks);
+    jpeg_lanes_run(s->dsp, &s->lanes, 1, true);
+    extend_trail(s, 0, &s->gap, blocks);
 
     enum jpeg_status status = JPEG_OK;
     for (int block = 0; block < blocks && status == JPEG_OK; block += mcu_blocks)
-        status = accept_mcu(s, marks + block);
+        status = accept_mcu(s, &s->gap, block);
     return status;
 }
 
@@ -195,47 +184,40 @@ static void lay_trails(struct survey *s, int parts, uint32_t end)
     struct trail *trails[JPEG_LANES];
     uint32_t share = (end - s->position) / parts;
     for (int lane = 0; lane < parts; lane++) {
-        struct trail *trail = trails[lane] = &s->trails[lane];
-        trail->marks[0] = first_mark(s->position + lane * share);
-        trail->count = 0;
-        trail->end = trail->marks[0].position + share;
-        start_lane(lanes, lane, trail->marks[0], JPEG_CHUNK_BLOCKS);
+        trails[lane] = &s->trails[lane];
+        trails[lane]->end = s->position + (lane + 1) * share;
+        start_trail(lanes, lane, trails[lane], s->position + lane * share);
+        start_chunk(lanes, lane, trails[lane], JPEG_CHUNK_BLOCKS);
     }
 
     for (int running = parts; running > 0;) {
-        int lane = s->dsp->survey_lanes(lanes, running);
+        int lane = jpeg_lanes_run(s->dsp, lanes, running, true);
         struct trail *trail = trails[lane];
-        memcpy(&trail->marks[1 + trail->count], &lanes->marks[lane][1],
-               JPEG_CHUNK_BLOCKS * sizeof(struct jpeg_mark));
-        trail->count += JPEG_CHUNK_BLOCKS;
-        struct jpeg_mark last = trail->marks[trail->count];
-        if (last.position < trail->end && trail->count + JPEG_CHUNK_BLOCKS <= TRAIL_MARKS) {
-            start_lane(lanes, lane, last, JPEG_CHUNK_BLOCKS);
-            continue;
+        extend_trail(s, lane, trail, JPEG_CHUNK_BLOCKS);
+        if (lanes->position[lane] < trail->end &&
+            trail->count + JPEG_CHUNK_BLOCKS <= TRAIL_BLOCKS) {
+            start_chunk(lanes, lane, trail, JPEG_CHUNK_BLOCKS);
+        } else {
+            trails[lane] = trails[--running];
+            jpeg_lanes_move(lanes, lane, running, true);
         }
-        running--;
-        trails[lane] = trails[running];
-        lanes->position[lane] = lanes->position[running];
-        lanes->slot[lane] = lanes->slot[running];
-        lanes->energy[lane] = lanes->energy[running];
-        memmove(lanes->marks[lane], lanes->marks[running], sizeof(lanes->marks[lane]));
     }
 }
 
 static enum jpeg_status follow_trail(struct survey *s, const struct trail *trail)
 {
-    const struct jpeg_mark *mark = trail->marks, *end = mark + trail->count;
     enum jpeg_status status = JPEG_OK;
-    while (mark < end && s->mcu < s->interval_end && status == JPEG_OK) {
-        if (mark->position > s->position) {
+    for (int block = 0; block < trail->count && s->mcu < s->interval_end && status == JPEG_OK;) {
+        uint32_t start = trail->starts[block];
+        if (start > s->position && start != NOWHERE) {
             if (s->position >= trail->end)
                 break;
             status = accept_alone(s, 1);
             continue;
         }
-        if (mark->position == s->position && mark->slot % 64 == 63)
-            status = accept_mcu(s, mark);
-        mark += s->header->mcu_blocks;
+        if (start == s->position)
+            status = accept_mcu(s, trail, block);
+        block += s->header->mcu_blocks;
     }
     return status;
 }
@@ -308,7 +290,7 @@ static enum jpeg_status accept_scan(struct survey *s, int mcus)
 /* The bytes that would fill the trails two thirds of the way, at the file's average density. */
 static size_t choose_batch_size(size_t scan_size, size_t blocks)
 {
-    size_t size = scan_size * (JPEG_LANES * TRAIL_MARKS * 2 / 3) / blocks;
+    size_t size = scan_size * (JPEG_LANES * TRAIL_BLOCKS * 2 / 3) / blocks;
     return size < 4096 ? 4096 : size > WINDOW_BYTES ? WINDOW_BYTES : size;
 }
 
@@ -323,6 +305,13 @@ enum jpeg_status jpeg_build_index(const struct jpeg_dsp *dsp, const struct jpeg_
     int mcus = header->mcu_columns * header->mcu_rows;
     struct survey *s = jpeg_align(scratch);
     jpeg_lanes_init(&s->lanes, header, scan_size);
+    for (int channel = 0; channel < header->channels; channel++) {
+        memcpy(s->ac_quantisers[channel], header->components[channel].quantisers,
+               sizeof(s->ac_quantisers[0]));
+        s->ac_quantisers[channel][0] = 0;
+    }
+    for (int block = 0; block < JPEG_CHUNK_BLOCKS; block++)
+        s->block_quantisers[block] = s->ac_quantisers[s->lanes.channel[block]];
     s->dsp = dsp;
     s->header = header;
     s->scan = s->input = file + header->scan_offset;

@@ -18,8 +18,6 @@ enum jpeg_marker {
     MARKER_COMMENT = 0xfe,
 };
 
-#define JPEG_MAX_MCU_BLOCKS 6
-
 /* For each coefficient in the file's order, 8 * row + column. */
 extern const uint8_t jpeg_zigzag[64];
 
@@ -38,10 +36,12 @@ static inline int jpeg_divide_up(int a, int b)
     return (a + b - 1) / b;
 }
 
-/* The first cache line boundary in a caller's scratch, which has 63 bytes to spare for it. */
+/* Scratch has this many bytes to spare, so that it can start on a multiple of them. */
+#define JPEG_ALIGNMENT 128
+
 static inline void *jpeg_align(void *scratch)
 {
-    return (char *)scratch + (-(uintptr_t)scratch & 63);
+    return (char *)scratch + (-(uintptr_t)scratch & (JPEG_ALIGNMENT - 1));
 }
 
 /* The channel that the given block of an MCU belongs to. */

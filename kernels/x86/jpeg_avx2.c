@@ -1,24 +1,27 @@
-/* The decoder's kernels for AVX2. */
-#include <immintrin.h>
+/* The JPEG decoder's kernels for AVX2, apart from the inverse DCT. */
+#include "kernels/x86/jpeg_avx2.h"
 
-#include "kernels/jpeg/dsp.h"
-#include "kernels/jpeg/lane_loops.h"
+#include "kernels/jpeg/lanes.h"
+#include "kernels/x86/jpeg_layout.h"
 
-static inline __m256i load(const void *from)
-{
-    return _mm256_loadu_si256(from);
-}
+int jpeg_take_steps_bmi2(struct jpeg_lanes *lanes, int count);
+int jpeg_mark_steps_bmi2(struct jpeg_lanes *lanes, int count);
 
-static inline void store(void *to, __m256i value)
-{
-    _mm256_storeu_si256(to, value);
-}
+#define LIES_AT(member, offset) \
+    _Static_assert(offsetof(struct jpeg_lanes, member) == (offset), "jpeg_layout.h is wrong")
 
-/* The same two 16-bit numbers in every 32 bits. */
-static inline __m256i word_pairs(int low, int high)
-{
-    return _mm256_set1_epi32((int)((uint32_t)high << 16 | (uint16_t)low));
-}
+LIES_AT(position[1], AT_POSITION + 4);
+LIES_AT(slot[1], AT_SLOT + 4);
+LIES_AT(table[1], AT_TABLE + 2);
+LIES_AT(coefficients[1][1], AT_TABLE + 2 + TO_COEFFICIENT(1));
+LIES_AT(marks[1][1], AT_TABLE + 2 + TO_MARK(1));
+LIES_AT(bytes, AT_BYTES);
+LIES_AT(steps[1].firsts, 8 + STEP_FIRSTS);
+LIES_AT(steps[0].advance, STEP_ADVANCE);
+LIES_AT(steps[0].finish, STEP_FINISH);
+LIES_AT(steps[0].bits, STEP_BITS);
+LIES_AT(steps[0].shift, STEP_SHIFT);
+LIES_AT(steps[0].bias, STEP_BIAS);
 
 /* A bit for each of 64 bytes that is 0xff. */
 static inline uint64_t find_stuffed(__m256i low, __m256i high)
@@ -63,86 +66,6 @@ static size_t count_stuffed_avx2(const uint8_t *bytes, size_t size)
         count += __builtin_popcountll(find_stuffed(load(bytes), load(bytes + 32)));
     uint64_t rest = find_stuffed(load(bytes), load(bytes + 32));
     return count + __builtin_popcountll(rest & ((1ULL << size) - 1));
-}
-
-static inline __m256i weigh(__m256i pairs, int low, int high)
-{
-    return _mm256_madd_epi16(pairs, word_pairs(low, high));
-}
-
-/* jpeg_idct_pass eight times over. `in` has inputs 0 and 4, 2 and 6, 1 and 3, 5 and 7 side by side.
- * `out` gets outputs 0 and 1, 2 and 3, ... as 16 bits: in each half, four of one, then four of the
- * other. */
-static inline void idct_pass(__m256i out[4], const __m256i in[4], int bias, int shift)
-{
-    __m256i sum = _mm256_add_epi32(weigh(in[0], 8192, 8192), _mm256_set1_epi32(bias));
-    __m256i difference = _mm256_add_epi32(weigh(in[0], 8192, -8192), _mm256_set1_epi32(bias));
-    __m256i outer = weigh(in[1], 10703, 4433), inner = weigh(in[1], 4433, -10704);
-    __m256i even[4] = {_mm256_add_epi32(sum, outer), _mm256_add_epi32(difference, inner),
-                       _mm256_sub_epi32(difference, inner), _mm256_sub_epi32(sum, outer)};
-    __m256i odd[4] = {
-        _mm256_add_epi32(weigh(in[2], 11363, 9633), weigh(in[3], 6437, 2260)),
-        _mm256_add_epi32(weigh(in[2], 9633, -2259), weigh(in[3], -11362, -6436)),
-        _mm256_add_epi32(weigh(in[2], 6437, -11362), weigh(in[3], 2261, 9633)),
-        _mm256_add_epi32(weigh(in[2], 2260, -6436), weigh(in[3], 9633, -11363)),
-    };
-    __m256i values[8];
-    for (int i = 0; i < 4; i++) {
-        values[i] = _mm256_srai_epi32(_mm256_add_epi32(even[i], odd[i]), shift);
-        values[7 - i] = _mm256_srai_epi32(_mm256_sub_epi32(even[i], odd[i]), shift);
-    }
-    for (int i = 0; i < 4; i++)
-        out[i] = _mm256_packs_epi32(values[2 * i], values[2 * i + 1]);
-}
-
-#define PICK(a, b, which) \
-    _mm256_castps_si256(_mm256_shuffle_ps(_mm256_castsi256_ps(a), _mm256_castsi256_ps(b), which))
-
-/* From the first pass's rows to the second's pairs of columns. */
-static inline void transpose(__m256i out[4], const __m256i in[4])
-{
-    __m256i top_even = PICK(in[0], in[1], 0x88), top_odd = PICK(in[0], in[1], 0xdd);
-    __m256i bottom_even = PICK(in[2], in[3], 0x88), bottom_odd = PICK(in[2], in[3], 0xdd);
-    out[0] = _mm256_permute2x128_si256(top_even, bottom_even, 0x20);
-    out[1] = _mm256_permute2x128_si256(top_odd, bottom_odd, 0x20);
-    out[2] = _mm256_permute2x128_si256(top_even, bottom_even, 0x31);
-    out[3] = _mm256_permute2x128_si256(top_odd, bottom_odd, 0x31);
-}
-
-static inline void store_two_rows(uint8_t *out, ptrdiff_t stride, __m128i rows)
-{
-    _mm_storel_epi64((__m128i *)out, rows);
-    _mm_storeh_pi((__m64 *)(out + stride), _mm_castsi128_ps(rows));
-}
-
-static inline void store_block(uint8_t *out, ptrdiff_t stride, const __m256i columns[4])
-{
-    __m256i by_row = _mm256_setr_epi8(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15, 0, 4, 8,
-                                      12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
-    __m256i left = _mm256_shuffle_epi8(_mm256_packus_epi16(columns[0], columns[1]), by_row);
-    __m256i right = _mm256_shuffle_epi8(_mm256_packus_epi16(columns[2], columns[3]), by_row);
-    __m256i upper = _mm256_unpacklo_epi32(left, right), lower = _mm256_unpackhi_epi32(left, right);
-    store_two_rows(out, stride, _mm256_castsi256_si128(upper));
-    store_two_rows(out + 2 * stride, stride, _mm256_castsi256_si128(lower));
-    store_two_rows(out + 4 * stride, stride, _mm256_extracti128_si256(upper, 1));
-    store_two_rows(out + 6 * stride, stride, _mm256_extracti128_si256(lower, 1));
-}
-
-static void idct_avx2(uint8_t *out, ptrdiff_t stride, int out_step, int16_t *blocks, int step,
-                      const uint16_t *quantisers, int count)
-{
-    for (int n = 0; n < count; n++) {
-        int16_t *block = blocks + n * step;
-        __m256i pairs[4], passed[4];
-        for (int i = 0; i < 4; i++) {
-            pairs[i] = _mm256_mullo_epi16(load(block + 16 * i), load(quantisers + 16 * i));
-            store(block + 16 * i, _mm256_setzero_si256());
-        }
-        idct_pass(passed, pairs, 1 << (JPEG_COLUMN_SHIFT - 1), JPEG_COLUMN_SHIFT);
-        transpose(pairs, passed);
-        idct_pass(passed, pairs, 257 << (JPEG_ROW_SHIFT - 1), JPEG_ROW_SHIFT); /* adds 128.5 */
-        store_block(out + n * out_step, stride, passed);
-    }
 }
 
 /* Each 16 bits get `low` times their low byte plus `high` times their high byte. */
@@ -236,10 +159,10 @@ void jpeg_dsp_init_avx2(struct jpeg_dsp *dsp)
 {
     dsp->unstuff = unstuff_avx2;
     dsp->count_stuffed = count_stuffed_avx2;
-    dsp->decode_lanes = decode_lanes;
-    dsp->survey_lanes = survey_lanes;
-    dsp->idct = idct_avx2;
+    dsp->take_steps = jpeg_take_steps_bmi2;
+    dsp->mark_steps = jpeg_mark_steps_bmi2;
     dsp->upsample_across = upsample_across_avx2;
     dsp->upsample_down = upsample_down_avx2;
     dsp->to_rgb = to_rgb_avx2;
+    jpeg_dsp_init_idct_avx2(dsp);
 }

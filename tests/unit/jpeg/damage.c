@@ -170,19 +170,21 @@ END_TEST
 
 START_TEST(huge_coefficients_are_declined)
 {
-    expect(encode_block((int16_t[64]){640}, 2), JPEG_OK);
-    expect(encode_block((int16_t[64]){641}, 2), JPEG_OVERFLOW);
+    expect(encode_block((int16_t[64]){1016}, 4), JPEG_OK);
+    expect(encode_block((int16_t[64]){1018}, 4), JPEG_OVERFLOW);
     expect(encode_block((int16_t[64]){-1024}, 1), JPEG_OK);
     expect(encode_block((int16_t[64]){1024}, 1), JPEG_OVERFLOW);
-    expect(encode_block((int16_t[64]){[9] = 720}, 2), JPEG_OK);
-    expect(encode_block((int16_t[64]){[9] = 730}, 2), JPEG_OVERFLOW);
+    expect(encode_block((int16_t[64]){[9] = 700}, 3), JPEG_OK);
+    expect(encode_block((int16_t[64]){[9] = 710}, 3), JPEG_OVERFLOW);
+    expect(encode_block((int16_t[64]){-20, [9] = 700}, 3), JPEG_OVERFLOW);
+    expect(encode_block((int16_t[64]){[5] = 256}, 256), JPEG_OVERFLOW); /* 0 in 16 bits */
     expect(encode_block((int16_t[64]){[63] = 2}, 32767), JPEG_OVERFLOW);
 
     int16_t spike[64]; /* each is small, but they all meet in one corner */
     for (int i = 0; i < 64; i++)
         spike[i] = 1;
-    expect(encode_block(spike, 45), JPEG_OK);
-    expect(encode_block(spike, 55), JPEG_OVERFLOW);
+    expect(encode_block(spike, 70), JPEG_OK);
+    expect(encode_block(spike, 75), JPEG_OVERFLOW);
 }
 END_TEST
 

@@ -99,6 +99,24 @@ static void sample_grey_twice(struct jpeg_compress_struct *jpeg)
     jpeg->comp_info[0].h_samp_factor = jpeg->comp_info[0].v_samp_factor = 2;
 }
 
+/* No lookup table holds these, and a chunk of noise outgrows a 16-bit count of bits. */
+static void use_longest_codes(struct jpeg_compress_struct *jpeg)
+{
+    JHUFF_TBL *tables[] = {jpeg->dc_huff_tbl_ptrs[0], jpeg->ac_huff_tbl_ptrs[0]};
+    for (int i = 0; i < 2; i++) {
+        for (int length = 1; length < 16; length++) {
+            tables[i]->bits[16] += tables[i]->bits[length];
+            tables[i]->bits[length] = 0;
+        }
+    }
+}
+
+START_TEST(longest_codes)
+{
+    check_recipe((struct recipe){400, 200, GREY, NOISE, 100, .adjust = use_longest_codes}, 6);
+}
+END_TEST
+
 START_TEST(unusual_encoders)
 {
     static void (*const adjustments[])(struct jpeg_compress_struct *) = {
@@ -135,6 +153,7 @@ START_TEST(scratch_is_small_for_50_megapixels)
 }
 END_TEST
 
+static const char *data_folder;
 static int photos, accepted_photos;
 
 static int check_path(const char *path, const struct stat *status, int type)
@@ -154,7 +173,7 @@ static int check_path(const char *path, const struct stat *status, int type)
 
 START_TEST(real_files)
 {
-    ck_assert_int_eq(ftw(getenv("STOKER_TEST_DATA"), check_path, 16), 0);
+    ck_assert_int_eq(ftw(data_folder, check_path, 16), 0);
     ck_assert_int_gt(photos, 0);
     ck_assert_int_ge(100 * accepted_photos, 95 * photos);
 }
@@ -168,10 +187,12 @@ TCase *exact_case(void)
     tcase_add_loop_test(tests, every_short_restart_interval, 0, SAMPLING_COUNT);
     tcase_add_test(tests, random_recipes);
     tcase_add_loop_test(tests, large_files, 0, 7);
+    tcase_add_test(tests, longest_codes);
     tcase_add_loop_test(tests, unusual_encoders, 0, 5);
     tcase_add_test(tests, a_crop_needs_only_its_rows);
     tcase_add_test(tests, scratch_is_small_for_50_megapixels);
-    if (getenv("STOKER_TEST_DATA"))
+    data_folder = getenv("STOKER_TEST_DATA");
+    if (data_folder)
         tcase_add_test(tests, real_files);
     else
         puts("skipping real files: STOKER_TEST_DATA is not set");
