@@ -7,3 +7,4 @@ if cuda_headers.found()
   subdir('cuda_driver')
 endif
 subdir('unit')
+subdir('fuzz')

@@ -1,6 +1,7 @@
 # One file per family of kernels; harness.h shows how to write one.
 harness_sources = files(
   '../harness.c',
+  'jpeg.c',
   'render.c',
   'render_bench.c',
   'resize.c',

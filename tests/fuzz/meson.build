@@ -1,0 +1,43 @@
+# Any Clang build gets the fuzzers, with a sanitized copy of the code under test.
+fuzz_args = ['-fsanitize=fuzzer,address,undefined', '-fno-sanitize-recover=all']
+if get_option('b_sanitize') != 'none' or not cc.links(
+  'int LLVMFuzzerTestOneInput(const char *data, long size) { return 0; }',
+  args: fuzz_args,
+  name: 'libFuzzer',
+)
+  subdir_done()
+endif
+
+# Tracing comparisons costs more speed than it gains paths.
+fuzz_c_args = fuzz_args + kernels_args + ['-O1', '-fno-sanitize-coverage=trace-cmp']
+jpeg_fuzz_avx2 = []
+if kernels_x86
+  jpeg_fuzz_avx2 = static_library(
+    'jpeg_fuzz_avx2',
+    jpeg_avx2_sources,
+    c_args: fuzz_c_args + avx2_args,
+    include_directories: top,
+  )
+endif
+jpeg_fuzz = executable(
+  'jpeg_fuzz',
+  ['jpeg_fuzz.c', '../../kernels/cpu.c', jpeg_sources, jpeg_support_sources],
+  c_args: fuzz_c_args,
+  link_args: fuzz_args,
+  link_with: jpeg_fuzz_avx2,
+  include_directories: top,
+  dependencies: jpeg_oracle,
+)
+jpeg_seeds = executable(
+  'jpeg_seeds',
+  ['jpeg_seeds.c', jpeg_support_sources],
+  dependencies: [jpeg_oracle, kernels],
+)
+
+test(
+  'jpeg fuzz',
+  find_program('run.sh'),
+  args: [meson.current_build_dir() / 'jpeg', '-seed=1', '-runs=4000'],
+  depends: [jpeg_fuzz, jpeg_seeds],
+  timeout: 600,
+)
