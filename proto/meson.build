@@ -1,11 +1,12 @@
 protobuf_c = dependency('libprotobuf-c')
 xxhash = dependency('libxxhash')
 
+protoc = find_program('protoc-c', 'protoc') # newer packages have only the plug-in
 messages = custom_target(
   'stoker.pb-c',
   input: 'stoker.proto',
   output: ['stoker.pb-c.c', 'stoker.pb-c.h'],
-  command: [find_program('protoc-c'), '-I@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@INPUT@'],
+  command: [protoc, '-I@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@INPUT@'],
 )
 
 proto_sources = files('address.c', 'error.c', 'frame.c', 'listing.c', 'memfd.c', 'parse.c')
