@@ -90,6 +90,19 @@ stoker_status stoker_dataset_from_files(const char *root, const char *names, siz
                                         const int64_t *labels, size_t count,
                                         stoker_dataset **dataset);
 
+/* The samples at `indices` (NULL: the first `count`), which may repeat, with new `labels` (NULL:
+ * their own). Like a concatenation, it has no class names and does not need its source again. */
+stoker_status stoker_dataset_select(const stoker_dataset *dataset, const int64_t *indices,
+                                    const int64_t *labels, size_t count, stoker_dataset **selected);
+/* The samples of datasets of any kinds in turn. Its root is the deepest folder above all theirs. */
+stoker_status stoker_dataset_concatenate(const stoker_dataset *const *parts, size_t count,
+                                         stoker_dataset **whole);
+
+/* The dataset less its root, as bytes that live as long as it does, for another process to load. */
+const void *stoker_dataset_save(const stoker_dataset *dataset, size_t *size);
+stoker_status stoker_dataset_load(const char *root, const void *saved, size_t size,
+                                  stoker_dataset **dataset);
+
 /* What these return lives as long as the dataset. An index out of range gives NULL. */
 size_t stoker_dataset_size(const stoker_dataset *dataset);
 const char *stoker_dataset_root(const stoker_dataset *dataset);               /* absolute */

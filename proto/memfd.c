@@ -25,17 +25,33 @@ static int write_all(int fd, const char *data, size_t size)
     return 0;
 }
 
-int memfd_new_constant(const char *name, const struct iovec *parts, size_t count, struct error *err)
+int memfd_begin(const char *name, struct error *err)
 {
-    AUTO_CLOSE int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd < 0)
-        return error_from_errno(err, "cannot create shared memory");
-    for (size_t i = 0; i < count; i++)
-        if (write_all(fd, parts[i].iov_base, parts[i].iov_len) < 0)
-            return error_from_errno(err, "cannot fill shared memory");
+    int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    return fd < 0 ? error_from_errno(err, "cannot create shared memory") : fd;
+}
+
+int memfd_append(int fd, const void *data, size_t size, struct error *err)
+{
+    return write_all(fd, data, size) < 0 ? error_from_errno(err, "cannot fill shared memory") : 0;
+}
+
+int memfd_make_constant(int fd, struct error *err)
+{
     if (fcntl(fd, F_ADD_SEALS, FIXED_SIZE | F_SEAL_WRITE | F_SEAL_SEAL) < 0)
         return error_from_errno(err, "cannot seal shared memory");
-    return take_fd(&fd);
+    return 0;
+}
+
+int memfd_new_constant(const char *name, const struct iovec *parts, size_t count, struct error *err)
+{
+    AUTO_CLOSE int fd = memfd_begin(name, err);
+    if (fd < 0)
+        return -1;
+    for (size_t i = 0; i < count; i++)
+        if (memfd_append(fd, parts[i].iov_base, parts[i].iov_len, err) < 0)
+            return -1;
+    return memfd_make_constant(fd, err) < 0 ? -1 : take_fd(&fd);
 }
 
 static int map_sealed(int fd, int seals, int protection, int flags, struct mapping *mapping,

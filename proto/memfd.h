@@ -18,6 +18,11 @@ int memfd_new_writable(const char *name, size_t size, struct error *err);
 int memfd_new_constant(const char *name, const struct iovec *parts, size_t count,
                        struct error *err);
 
+/* The same in steps. */
+int memfd_begin(const char *name, struct error *err);
+int memfd_append(int fd, const void *data, size_t size, struct error *err);
+int memfd_make_constant(int fd, struct error *err);
+
 /* Each checks that `fd` has the seals of its kind, and maps all of it. */
 int memfd_map_writable(int fd, struct mapping *mapping, struct error *err);
 int memfd_map_constant(int fd, struct mapping *mapping, struct error *err);

@@ -9,7 +9,15 @@ messages = custom_target(
   command: [protoc, '-I@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@INPUT@'],
 )
 
-proto_sources = files('address.c', 'error.c', 'frame.c', 'listing.c', 'memfd.c', 'parse.c')
+proto_sources = files(
+  'address.c',
+  'error.c',
+  'frame.c',
+  'listing.c',
+  'listing_builder.c',
+  'memfd.c',
+  'parse.c',
+)
 proto_dependencies = [protobuf_c, xxhash, threads, cc.find_library('dl', required: false)]
 if cuda_headers.found()
   proto_sources += files('cuda/context.c', 'cuda/driver.c', 'cuda/memory.c')

@@ -126,23 +126,36 @@ static const char *relative_name(const char *root, const char *name)
     return name + length + strspn(name + length, "/");
 }
 
-static int list_files(stoker_dataset *dataset, const char *names, size_t names_size,
-                      const int64_t *labels, size_t count, struct error *err)
+int dataset_from_builder(const char *root, struct listing_builder *builder, stoker_dataset **result,
+                         struct error *err)
 {
-    AUTO_BUILDER struct listing_builder builder = {0};
+    AUTO_DATASET stoker_dataset *dataset = NULL;
+    if (dataset_new(root, &dataset, err) < 0)
+        return -1;
+    if (listing_sample_count(builder) == 0 && builder->error.code == ERROR_NONE)
+        return error_set(err, ERROR_DATASET, "the dataset has no samples");
+    AUTO_CLOSE int fd = listing_seal(builder, err);
+    if (fd < 0 || adopt_listing(dataset, &fd, err) < 0)
+        return -1;
+    *result = TAKE(dataset);
+    return 0;
+}
+
+static int list_files(struct listing_builder *builder, const char *root, const char *names,
+                      size_t names_size, const int64_t *labels, size_t count, struct error *err)
+{
     if (count == 0)
-        return error_set(err, ERROR_DATASET, "%s: the dataset has no samples", dataset->root);
+        return error_set(err, ERROR_DATASET, "%s: the dataset has no samples", root);
     size_t used = 0, found = 0;
     for (const char *end; found < count && (end = memchr(names + used, 0, names_size - used));) {
-        listing_add_file(&builder, "", relative_name(dataset->root, names + used));
-        listing_add_sample(&builder, labels[found++], NULL);
+        listing_add_file(builder, "", relative_name(root, names + used));
+        listing_add_sample(builder, labels[found++], NULL);
         used = end + 1 - names;
     }
     if (found < count || used < names_size)
         return error_set(err, ERROR_ARGUMENT, "there are %zu labels, but %s file names", count,
                          found < count ? "fewer" : "more");
-    AUTO_CLOSE int fd = listing_seal(&builder, err);
-    return fd < 0 ? -1 : adopt_listing(dataset, &fd, err);
+    return 0;
 }
 
 stoker_status stoker_dataset_from_files(const char *root, const char *names, size_t names_size,
@@ -150,10 +163,36 @@ stoker_status stoker_dataset_from_files(const char *root, const char *names, siz
                                         stoker_dataset **result)
 {
     struct error err;
-    AUTO_DATASET stoker_dataset *dataset = NULL;
-    if (dataset_new(root, &dataset, &err) < 0 ||
-        list_files(dataset, names, names_size, labels, count, &err) < 0)
+    char absolute[PATH_MAX];
+    AUTO_BUILDER struct listing_builder builder = {0};
+    if (make_absolute(absolute, root, &err) < 0 ||
+        list_files(&builder, absolute, names, names_size, labels, count, &err) < 0 ||
+        dataset_from_builder(absolute, &builder, result, &err) < 0)
         return report(&err);
+    return STOKER_OK;
+}
+
+const void *stoker_dataset_save(const stoker_dataset *dataset, size_t *size)
+{
+    *size = dataset->listing.mapping.size;
+    return dataset->listing.mapping.data;
+}
+
+stoker_status stoker_dataset_load(const char *root, const void *saved, size_t size,
+                                  stoker_dataset **result)
+{
+    struct error err;
+    AUTO_DATASET stoker_dataset *dataset = NULL;
+    const struct iovec all = {(void *)saved, size};
+    AUTO_CLOSE int fd = memfd_new_constant("stoker-listing", &all, 1, &err);
+    if (fd < 0 || dataset_new(root, &dataset, &err) < 0)
+        return report(&err);
+    if (adopt_listing(dataset, &fd, &err) < 0) {
+        if (err.code == ERROR_PROTOCOL)
+            error_format(&err, ERROR_ARGUMENT, 0,
+                         "the saved dataset is damaged, or from another release; make it again");
+        return report(&err);
+    }
     *result = TAKE(dataset);
     return STOKER_OK;
 }

@@ -3,7 +3,7 @@
 
 #include "client/lib/link.h"
 #include "client/stoker.h"
-#include "proto/listing.h"
+#include "proto/listing_builder.h"
 
 struct stoker_dataset {
     _Atomic unsigned users;
@@ -13,6 +13,10 @@ struct stoker_dataset {
     char fingerprint[33];
     struct link link; /* while the daemon lists it */
 };
+
+/* Seals the builder's listing into a new dataset. */
+int dataset_from_builder(const char *root, struct listing_builder *builder, stoker_dataset **result,
+                         struct error *err);
 
 stoker_dataset *dataset_ref(stoker_dataset *dataset);
 

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "daemon/system/text.h"
-#include "proto/listing.h"
+#include "proto/listing_builder.h"
 
 #define EXTENSIONS ".jpg .jpeg .png .ppm .bmp .pgm .tif .tiff .webp"
 

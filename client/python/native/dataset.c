@@ -84,6 +84,67 @@ static PyObject *from_files(PyObject *Py_UNUSED(type), PyObject *args)
     return status == STOKER_OK ? wrap(handle) : raise_last_error(status);
 }
 
+static PyObject *load(PyObject *Py_UNUSED(type), PyObject *args)
+{
+    const char *root, *saved;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "yy#", &root, &saved, &size))
+        return NULL;
+
+    stoker_dataset *handle;
+    PyThreadState *thread = PyEval_SaveThread();
+    stoker_status status = stoker_dataset_load(root, saved, size, &handle);
+    PyEval_RestoreThread(thread);
+    return status == STOKER_OK ? wrap(handle) : raise_last_error(status);
+}
+
+static PyObject *save(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    size_t size;
+    const char *saved = stoker_dataset_save(dataset_handle(self), &size);
+    return PyBytes_FromStringAndSize(saved, size);
+}
+
+static PyObject *select_samples(PyObject *self, PyObject *args)
+{
+    const char *indices, *labels = NULL;
+    Py_ssize_t size, labels_size = 0;
+    if (!PyArg_ParseTuple(args, "z#|z#", &indices, &size, &labels, &labels_size))
+        return NULL;
+    if (!indices)
+        size = stoker_dataset_size(dataset_handle(self)) * sizeof(int64_t);
+    if (labels && labels_size != size)
+        return raise_error(STOKER_ERROR_ARGUMENT, "there must be one label for each sample", "");
+
+    stoker_dataset *handle;
+    PyThreadState *thread = PyEval_SaveThread();
+    stoker_status status =
+        stoker_dataset_select(dataset_handle(self), (const int64_t *)indices,
+                              (const int64_t *)labels, size / sizeof(int64_t), &handle);
+    PyEval_RestoreThread(thread);
+    return status == STOKER_OK ? wrap(handle) : raise_last_error(status);
+}
+
+static PyObject *concatenate(PyObject *Py_UNUSED(type), PyObject *args)
+{
+    Py_ssize_t count = PyTuple_Size(args);
+    for (Py_ssize_t i = 0; i < count; i++)
+        if (!PyObject_TypeCheck(PyTuple_GetItem(args, i), dataset_type))
+            return PyErr_Format(PyExc_TypeError, "part %zd is not a listing", i);
+    const stoker_dataset **parts = calloc(count + 1, sizeof(const stoker_dataset *));
+    if (!parts)
+        return PyErr_NoMemory();
+    for (Py_ssize_t i = 0; i < count; i++)
+        parts[i] = dataset_handle(PyTuple_GetItem(args, i));
+
+    stoker_dataset *handle;
+    PyThreadState *thread = PyEval_SaveThread();
+    stoker_status status = stoker_dataset_concatenate(parts, count, &handle);
+    PyEval_RestoreThread(thread);
+    free(parts);
+    return status == STOKER_OK ? wrap(handle) : raise_last_error(status);
+}
+
 static PyObject *size(PyObject *self, PyObject *Py_UNUSED(args))
 {
     return PyLong_FromSize_t(stoker_dataset_size(dataset_handle(self)));
@@ -146,6 +207,10 @@ static PyObject *labels(PyObject *self, PyObject *Py_UNUSED(args))
 static PyMethodDef methods[] = {
     {"from_folder", from_folder, METH_VARARGS | METH_STATIC, NULL},
     {"from_files", from_files, METH_VARARGS | METH_STATIC, NULL},
+    {"concatenate", concatenate, METH_VARARGS | METH_STATIC, NULL},
+    {"load", load, METH_VARARGS | METH_STATIC, NULL},
+    {"save", save, METH_NOARGS, NULL},
+    {"select", select_samples, METH_VARARGS, NULL},
     {"size", size, METH_NOARGS, NULL},
     {"root", root, METH_NOARGS, NULL},
     {"fingerprint", fingerprint, METH_NOARGS, NULL},

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _native
+from ._datasets import Dataset
+from ._datasets.columns import BatchColumns
 from ._errors import ArgumentError, ExportError
 
 _DTYPES = ("float16", "bfloat16", "float32", "uint8", "int64", "bool")  # by stoker_dtype
@@ -102,20 +104,24 @@ class Batch:
 
     `images` is a Tensor, or with `ragged` a list of one per sample. `labels`, `indices` (into the
     dataset) and `valid` (false for padding and replacements) are the caller's own NumPy arrays.
+    `columns[name]` is these samples' share of the dataset's column.
     """
 
-    __slots__ = ("images", "indices", "labels", "valid")
+    __slots__ = ("columns", "images", "indices", "labels", "valid")
 
-    def __init__(self, batch: _native.Batch, ragged: bool) -> None:
+    def __init__(self, batch: _native.Batch, ragged: bool, dataset: Dataset | None = None) -> None:
         start, end = batch.find("images")
         self.images: Any = (
             [Tensor(batch, index) for index in range(start, end)]
             if ragged
             else Tensor(batch, start)
         )
-        self.labels: NDArray[np.int64] = np.frombuffer(batch.read("labels"), np.int64)
+        self.labels: Any = np.frombuffer(batch.read("labels"), np.int64)
         self.indices: NDArray[np.int64] = np.frombuffer(batch.read("indices"), np.int64)
         self.valid: NDArray[np.bool_] = np.frombuffer(batch.read("valid"), np.bool_)
+        self.columns = BatchColumns(dataset.columns if dataset else {}, self.indices.copy())
+        if dataset and dataset._label_column() is not None:
+            self.labels = self.columns["label"]
 
     def __len__(self) -> int:
         return len(self.indices)

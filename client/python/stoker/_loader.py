@@ -96,7 +96,7 @@ class Loader:
 
     def __iter__(self) -> Iterator[Batch]:
         """A pass, which takes its epoch and ends any earlier pass at its first next()."""
-        return _Pass(self._stream, self._ragged)
+        return _Pass(self._stream, self._ragged, self.dataset)
 
     def set_epoch(self, epoch: int) -> None:
         """Sets the epoch of the next pass. A position loaded for that same epoch is kept."""
@@ -134,7 +134,8 @@ class Loader:
 class _Pass(Iterator[Batch]):
     """Not a generator, because it has to survive the exceptions that it raises."""
 
-    def __init__(self, stream: _native.Loader, ragged: bool) -> None:
+    def __init__(self, stream: _native.Loader, ragged: bool, dataset: Dataset) -> None:
+        self._dataset = dataset
         self._stream = stream
         self._ragged = ragged
         self._number = next(pass_numbers)
@@ -151,7 +152,7 @@ class _Pass(Iterator[Batch]):
         if batch is None:
             self._over = True
             raise StopIteration
-        return Batch(batch, self._ragged)
+        return Batch(batch, self._ragged, self._dataset)
 
     def __del__(self) -> None:
         if not self._over:

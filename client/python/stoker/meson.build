@@ -24,7 +24,6 @@ python_sources = [
   '__init__.py',
   '_arguments.py',
   '_batch.py',
-  '_datasets.py',
   '_errors.py',
   '_loader.py',
   '_native.pyi',
@@ -40,4 +39,5 @@ if wheel
   python.install_sources(python_sources, subdir: 'stoker', pure: false)
 endif
 
+subdir('_datasets')
 subdir('torch')

@@ -1,0 +1,111 @@
+"""What every kind of dataset has."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _arguments, _native
+from .._errors import ArgumentError, SampleIndexError
+from . import columns as _columns
+from .columns import Indices, Values
+
+
+def int64_bytes(values: Any) -> bytes:
+    """Indices or labels as _native.Dataset takes them."""
+    return np.asarray(values, np.int64).tobytes()
+
+
+class Dataset:
+    """A list of samples. It never changes, and a pickle carries the whole list.
+
+    The listing holds one integer label per sample. Targets of any other type are the column named
+    "label", which then takes their place.
+    """
+
+    def __init__(
+        self,
+        listing: _native.Dataset,
+        columns: Mapping[str, Any] | None = None,
+        classes: Sequence[str] = (),
+    ) -> None:
+        self._listing = listing
+        self._columns = {name: _columns.normalize(each) for name, each in (columns or {}).items()}
+        for name, column in self._columns.items():
+            if len(column) != len(self):
+                raise ArgumentError(
+                    f"there are {len(self)} images, but {len(column)} values of {name!r}"
+                )
+        self.classes = list(classes)
+        self.class_to_idx = {name: index for index, name in enumerate(self.classes)}
+
+    def __len__(self) -> int:
+        return self._listing.size()
+
+    @property
+    def root(self) -> str:
+        """The absolute path of the folder."""
+        return os.fsdecode(self._listing.root())
+
+    @property
+    def columns(self) -> Mapping[str, Values]:
+        """Other values per sample, by name. A batch has its share of them."""
+        return MappingProxyType(self._columns)
+
+    @cached_property
+    def targets(self) -> Any:
+        """Each sample's label: a list of integers, or else the column "label"."""
+        column = self._label_column()
+        return self._labels().tolist() if column is None else column
+
+    def path(self, index: int) -> str:
+        """The absolute path of a sample's file."""
+        name = self._listing.name(self._index(index))
+        return os.fsdecode(os.path.join(self._listing.root(), name))
+
+    def _index(self, index: int) -> int:
+        index, size = _arguments.integer("index", index), len(self)
+        if not -size <= index < size:
+            raise SampleIndexError(f"index {index} is outside a dataset of {size} samples")
+        return index % size
+
+    def _open(self, index: int) -> BinaryIO:
+        """A sample's encoded image, wherever it lies."""
+        with open(self.path(index), "rb") as file:
+            return io.BytesIO(file.read())
+
+    def _labels(self) -> NDArray[np.int64]:
+        """The listing's labels, read-only."""
+        return np.frombuffer(self._listing.labels(), np.int64)
+
+    def _label_column(self) -> Values | None:
+        """The targets, unless they are the listing's labels."""
+        column = self._columns.get("label")
+        plain = isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.kind in "iu"
+        return None if plain else column
+
+    def _select(self, indices: Indices) -> tuple[_native.Dataset, dict[str, Values]]:
+        """The listing and columns of the samples at `indices`, none of which is negative."""
+        listing = self._listing.select(int64_bytes(indices))
+        return listing, {
+            name: _columns.select(column, indices) for name, column in self._columns.items()
+        }
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {**vars(self), "_listing": (self._listing.root(), self._listing.save())}
+        state.pop("targets", None)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _listing=_native.Dataset.load(*state["_listing"]))
+
+    def __repr__(self) -> str:
+        classes = f", {len(self.classes)} classes" if self.classes else ""
+        return f"<stoker.{type(self).__name__}: {len(self)} images{classes}>"
