@@ -22,6 +22,7 @@ test_packages=(
     libsimde-dev
 )
 
+strict=(-Dwerror=true -Dtests=enabled)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/stoker
 venv=$cache/venv
 python=$venv/bin/python

@@ -3,7 +3,6 @@
 # shellcheck shell=bash disable=SC2154 # see common.sh
 
 all_stages=(release asan tsan clang plain)
-strict=(-Dwerror=true -Dtests=enabled)
 sanitized=("${strict[@]}" -Doptimization=1)
 
 export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1${UBSAN_OPTIONS:+:$UBSAN_OPTIONS}
