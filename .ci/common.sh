@@ -19,6 +19,8 @@ build_packages=(
 )
 test_packages=(
     check
+    fuse3
+    libfuse3-dev
     libsimde-dev
 )
 

@@ -42,6 +42,7 @@ daemon_sources = files(
   'pipeline/pool.c',
   'pipeline/sample.c',
   'pipeline/stream.c',
+  'pipeline/worker.c',
   'server/client.c',
   'server/listener.c',
   'server/scans.c',

@@ -8,3 +8,8 @@ if cuda_headers.found()
 endif
 subdir('unit')
 subdir('fuzz')
+
+fuse = dependency('fuse3', required: false)
+if fuse.found()
+  executable('slow_mount', 'bench/slow_mount.c', include_directories: top, dependencies: fuse)
+endif

@@ -15,7 +15,8 @@ int reader_probe(struct error *err)
         return error_with_errno(err, ERROR_UNSUPPORTED, "the kernel refuses io_uring");
     struct io_uring_probe *probe = io_uring_get_probe_ring(&ring);
     bool usable = probe && io_uring_opcode_supported(probe, IORING_OP_OPENAT) &&
-                  io_uring_opcode_supported(probe, IORING_OP_READ);
+                  io_uring_opcode_supported(probe, IORING_OP_READ) &&
+                  io_uring_opcode_supported(probe, IORING_OP_CLOSE);
     io_uring_free_probe(probe);
     io_uring_queue_exit(&ring);
     return usable ? 0 : error_set(err, ERROR_UNSUPPORTED, "io_uring needs Linux 5.6 or later");
@@ -73,6 +74,7 @@ static void open_some(struct reader *reader, int root, struct file *const *files
             continue;
         struct io_uring_sqe *request = io_uring_get_sqe(&reader->ring);
         io_uring_prep_openat(request, root, files[i]->name, OPEN_FLAGS, 0);
+        request->flags |= reader->remote ? IOSQE_ASYNC : 0; /* else a cached name opens in line */
         request->user_data = i;
     }
     if (reader->has_ring)
@@ -140,6 +142,35 @@ void reader_read(struct reader *reader, struct read *reads, size_t count)
             advance(read, got < 0 ? -errno : got);
         }
     }
+}
+
+static void close_together(struct reader *reader, struct file *const *files, size_t count)
+{
+    int results[READER_DEPTH];
+    size_t queued = 0;
+    for (size_t i = 0; i < count; i++) {
+        results[i] = NOT_RUN;
+        if (files[i]->fd < 0)
+            continue;
+        struct io_uring_sqe *request = io_uring_get_sqe(&reader->ring);
+        io_uring_prep_close(request, files[i]->fd);
+        request->user_data = i;
+        queued++;
+    }
+    if (queued > 0)
+        run_requests(reader, queued, results);
+    for (size_t i = 0; i < count; i++)
+        if (results[i] != NOT_RUN)
+            files[i]->fd = -1;
+}
+
+void reader_close(struct reader *reader, struct file *const *files, size_t count)
+{
+    for (size_t first = 0; reader->remote && first < count && reader->has_ring;
+         first += READER_DEPTH)
+        close_together(reader, files + first, MIN(count - first, READER_DEPTH));
+    for (size_t i = 0; i < count; i++)
+        close_fd(&files[i]->fd);
 }
 
 int file_error(const struct file *file, struct error *err)

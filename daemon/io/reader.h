@@ -30,6 +30,7 @@ struct read {
 struct reader {
     struct io_uring ring;
     bool has_ring;
+    bool remote; /* every call is a round trip, so even opens and closes should overlap */
 };
 
 /* Whether this process can use io_uring for files. The error says why not. */
@@ -44,6 +45,8 @@ void reader_open(struct reader *reader, int root, struct file *const *files, siz
 
 /* Returns when every read is whole, or its file has a failure. Uses up `reads`. */
 void reader_read(struct reader *reader, struct read *reads, size_t count);
+
+void reader_close(struct reader *reader, struct file *const *files, size_t count);
 
 /* Turns `failure` into ERROR_SAMPLE if it is the file's fault (absence, permissions, kind), and
  * into another error if trying again may help. */

@@ -44,6 +44,7 @@ static int mend(struct batch *batch, struct worker *worker, uint32_t i, struct s
 {
     unsigned retries = 0, replacements = 0;
     while (sample->error.code != ERROR_NONE) {
+        worker_pause(worker);
         if (sample->wanted) {
             if (arena_reserve(&worker->arena, sample->wanted, &sample->error) < 0)
                 return -1;
@@ -196,16 +197,14 @@ static void finish(struct work *work)
 }
 
 struct batch *batch_new(const struct source *source, const struct order *order, uint64_t first,
-                        uint32_t count, unsigned threads)
+                        uint32_t count, uint32_t job_size)
 {
     size_t per_sample = sizeof(struct outcome) + 2 * sizeof(int64_t) + sizeof(uint8_t);
     struct batch *batch = calloc(1, sizeof(*batch) + count * per_sample);
     if (!batch)
         return NULL;
-    batch->work = (struct work){.count = count,
-                                .job_size = MIN(divide_up(count, threads), MAX_JOB_SIZE),
-                                .run = run_job,
-                                .finish = finish};
+    batch->work =
+        (struct work){.count = count, .job_size = job_size, .run = run_job, .finish = finish};
     batch->source = source;
     batch->order = order;
     batch->first = first;

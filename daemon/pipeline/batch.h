@@ -39,7 +39,7 @@ struct batch {
 /* The caller then sets the letter, the slot and its memory, and submits the work. NULL without
  * memory. */
 struct batch *batch_new(const struct source *source, const struct order *order, uint64_t first,
-                        uint32_t count, unsigned threads);
+                        uint32_t count, uint32_t job_size);
 void batch_free(struct batch *batch);
 
 /* How far apart samples of `size` lie in a slot. */

@@ -81,6 +81,7 @@ static void answer(struct task *task)
         return;
     }
     stream->state = STREAM_OPEN;
+    stream->share.mount = stream->source.root.device;
     stream->id = ++engine->streams_opened;
     list_append(&engine->streams, &stream->link);
     Pb__StreamOpened opened = PB__STREAM_OPENED__INIT;

@@ -1,4 +1,4 @@
-#include "daemon/pipeline/pool.h"
+#include "daemon/pipeline/worker.h"
 
 #include <stdio.h>
 
@@ -6,10 +6,11 @@
  * takes its batches in bursts keeps its due, and none can save up enough to shut the others out. */
 #define CREDIT_NS 50000000
 
-struct job {
-    struct work *work;
-    uint32_t first, count;
-};
+#define TEND_MS 20
+#define STUCK_NS 20000000
+#define LINGER_MS 500 /* before workers that are no longer needed end */
+#define READS_PER_MOUNT 256
+#define READS_PER_MOUNT_AND_CORE 16
 
 void pool_init(struct pool *pool, struct budget *budget, struct mailbox *mailbox, bool use_io_uring)
 {
@@ -17,9 +18,9 @@ void pool_init(struct pool *pool, struct budget *budget, struct mailbox *mailbox
                           .mailbox = mailbox,
                           .use_io_uring = use_io_uring,
                           .lock = PTHREAD_MUTEX_INITIALIZER,
-                          .wake = PTHREAD_COND_INITIALIZER,
-                          .unpark = PTHREAD_COND_INITIALIZER};
+                          .wake = PTHREAD_COND_INITIALIZER};
     list_init(&pool->shares);
+    uv_timer_init(mailbox->bell.loop, &pool->timer);
 }
 
 void share_init(struct share *share)
@@ -27,146 +28,215 @@ void share_init(struct share *share)
     *share = (struct share){0};
     list_init(&share->link);
     list_init(&share->queue);
+    list_init(&share->waiters);
 }
 
-static void dequeue(struct work *work)
+/* Workers beyond the cores come and go, so all of their memory is charged to the budget. */
+static int start_thread(struct pool *pool, struct worker *worker, struct error *err)
 {
-    list_remove(&work->link);
-    if (list_empty(&work->share->queue))
-        list_remove(&work->share->link);
-}
-
-static struct job take_job(struct pool *pool)
-{
-    struct share *least = CONTAINER_OF(pool->shares.next, struct share, link);
-    LIST_FOR_EACH (at, &pool->shares) {
-        struct share *share = CONTAINER_OF(at, struct share, link);
-        if (share->clock < least->clock)
-            least = share;
-    }
-    pool->clock = MAX(pool->clock, least->clock);
-
-    struct work *work = CONTAINER_OF(least->queue.next, struct work, link);
-    struct job job = {work, work->taken, MIN(work->job_size, work->count - work->taken)};
-    work->taken += job.count;
-    work->running++;
-    if (work->taken == work->count)
-        dequeue(work);
-    return job;
-}
-
-/* Called with the lock held, and lets go of it while the job runs. */
-static void run_job(struct worker *worker, struct job job, int64_t *cpu_before)
-{
-    struct pool *pool = worker->pool;
-    struct work *work = job.work;
-    pthread_mutex_unlock(&pool->lock);
-    work->run(work, worker, job.first, job.count);
-    int64_t spent = clock_ns(CLOCK_THREAD_CPUTIME_ID) - *cpu_before;
-    *cpu_before += spent;
-    pthread_mutex_lock(&pool->lock);
-
-    work->share->clock += spent;
-    work->share->cpu_ns += spent;
-    if (--work->running > 0 || !list_empty(&work->link))
-        return;
-    bool cancelled = work->cancelled;
-    pthread_mutex_unlock(&pool->lock);
-    if (cancelled)
-        mailbox_post(pool->mailbox, &work->letter);
-    else
-        work->finish(work);
-    pthread_mutex_lock(&pool->lock);
-}
-
-static void *run_worker(void *argument)
-{
-    struct worker *worker = argument;
-    struct pool *pool = worker->pool;
-    reader_init(&worker->reader, pool->use_io_uring);
-    int64_t cpu_before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-
-    pthread_mutex_lock(&pool->lock);
-    while (!pool->stopping) {
-        if (worker->number >= pool->active)
-            pthread_cond_wait(&pool->unpark, &pool->lock);
-        else if (list_empty(&pool->shares))
-            pthread_cond_wait(&pool->wake, &pool->lock);
-        else
-            run_job(worker, take_job(pool), &cpu_before);
-    }
-    pthread_mutex_unlock(&pool->lock);
-    reader_clear(&worker->reader);
-    return NULL;
-}
-
-static int start_worker(struct pool *pool, struct error *err)
-{
-    AUTO_FREE struct worker *worker = calloc(1, sizeof(*worker));
-    if (!worker)
-        return error_no_memory(err);
-    if (arena_init(&worker->arena, pool->budget, err) < 0)
+    bool regular = worker->number < pool->active;
+    if (arena_init(&worker->arena, pool->budget, regular ? ARENA_STANDING : 0, err) < 0)
         return -1;
-    worker->pool = pool;
-    worker->number = pool->started;
-    int failure = pthread_create(&worker->thread, NULL, run_worker, worker);
+    reader_init(&worker->reader, pool->use_io_uring);
+    worker->ended = false;
+    int failure = pthread_create(&worker->thread, NULL, worker_main, worker);
     if (failure) {
+        reader_clear(&worker->reader);
         arena_clear(&worker->arena);
         errno = failure;
         return error_from_errno(err, "cannot start worker %u", worker->number);
     }
     char name[16];
-    snprintf(name, sizeof(name), "worker-%u", worker->number % MAX_THREADS);
+    snprintf(name, sizeof(name), "%s-%u", regular ? "worker" : "reader",
+             worker->number % MAX_WORKERS);
     pthread_setname_np(worker->thread, name);
-    pool->workers[pool->started++] = TAKE(worker);
+    worker->joinable = true;
     return 0;
+}
+
+static void join_thread(struct worker *worker)
+{
+    if (worker->joinable)
+        pthread_join(worker->thread, NULL);
+    worker->joinable = false;
+}
+
+static int add_worker(struct pool *pool, struct error *err)
+{
+    struct worker *worker = aligned_alloc(_Alignof(struct worker), sizeof(*worker));
+    if (!worker)
+        return error_no_memory(err);
+    *worker =
+        (struct worker){.granted = PTHREAD_COND_INITIALIZER, .pool = pool, .number = pool->started};
+    pool->workers[pool->started++] = worker;
+    return 0;
+}
+
+static bool has_ended(struct worker *worker)
+{
+    pthread_mutex_lock(&worker->pool->lock);
+    bool ended = worker->ended;
+    pthread_mutex_unlock(&worker->pool->lock);
+    return ended;
+}
+
+static void set_wanted(struct pool *pool, unsigned wanted)
+{
+    pthread_mutex_lock(&pool->lock);
+    pool->wanted = wanted;
+    pthread_cond_broadcast(&pool->wake);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+static int want_workers(struct pool *pool, unsigned wanted, struct error *err)
+{
+    unsigned number = pool->wanted;
+    for (set_wanted(pool, wanted); number < wanted; number++) {
+        if (number == pool->started && add_worker(pool, err) < 0)
+            break;
+        struct worker *worker = pool->workers[number];
+        if (worker->joinable && !has_ended(worker))
+            continue;
+        join_thread(worker);
+        if (start_thread(pool, worker, err) < 0)
+            break;
+    }
+    if (number >= wanted)
+        return 0;
+    set_wanted(pool, number);
+    return -1;
 }
 
 int pool_resize(struct pool *pool, unsigned threads, const cpu_set_t *cpus, struct error *err)
 {
-    int result = 0;
-    while (result == 0 && pool->started < MIN(threads, MAX_THREADS))
-        result = start_worker(pool, err);
-    for (unsigned i = 0; i < pool->started; i++)
-        pthread_setaffinity_np(pool->workers[i]->thread, sizeof(*cpus), cpus);
-
+    threads = MIN(threads, MAX_THREADS);
     pthread_mutex_lock(&pool->lock);
-    pool->active = MIN(threads, pool->started);
-    pthread_cond_broadcast(&pool->wake);
-    pthread_cond_broadcast(&pool->unpark);
+    pool->free_cores += (int)threads - (int)pool->active;
+    pool->active = threads;
+    hand_out_cores(pool);
+    /* Under the lock, because a thread that has ended has no affinity to set. */
+    for (unsigned i = 0; i < pool->started; i++)
+        if (pool->workers[i]->joinable && !pool->workers[i]->ended)
+            pthread_setaffinity_np(pool->workers[i]->thread, sizeof(*cpus), cpus);
     pthread_mutex_unlock(&pool->lock);
-    return result;
+    return want_workers(pool, threads, err);
 }
 
 void pool_stop(struct pool *pool)
 {
+    uv_timer_stop(&pool->timer);
+    set_wanted(pool, 0);
+    for (; pool->started > 0; pool->started--) {
+        join_thread(pool->workers[pool->started - 1]);
+        free(pool->workers[pool->started - 1]);
+    }
+}
+
+/* Through io_uring a job has all of its files in flight at once, and with pread only one. */
+static uint32_t slow_job_size(const struct pool *pool)
+{
+    return pool->use_io_uring ? MAX_JOB_SIZE : 1;
+}
+
+uint32_t pool_job_size(const struct pool *pool, const struct share *share, uint32_t count)
+{
+    return MIN(divide_up(count, pool->active), share->depth ? slow_job_size(pool) : MAX_JOB_SIZE);
+}
+
+uint64_t pool_appetite(const struct pool *pool, const struct share *share)
+{
+    return MAX(2 * MAX_JOB_SIZE * pool->active, share->depth * slow_job_size(pool));
+}
+
+static void take_cores_of_stuck_workers(struct pool *pool)
+{
+    int64_t now = clock_ns(CLOCK_MONOTONIC);
+    for (unsigned i = 0; i < pool->started; i++) {
+        struct worker *worker = pool->workers[i];
+        int64_t since = worker->waiting_since;
+        if (since == 0 || now - llabs(since) < STUCK_NS)
+            continue;
+        /* Its share is slow now, although no job has ended to say so. */
+        worker->share->job_wait_ns = MAX(worker->share->job_wait_ns, worker->share->job_cpu_ns + 1);
+        if (since > 0 && atomic_compare_exchange_strong(&worker->waiting_since, &since, -since))
+            pool->free_cores++;
+    }
+    hand_out_cores(pool);
+}
+
+static bool is_slow(const struct share *share)
+{
+    return share->job_wait_ns > share->job_cpu_ns / 8;
+}
+
+/* By Little's law, with half as many again for the spread of the latency. */
+static unsigned depth_for(struct pool *pool, const struct share *share)
+{
+    if (!is_slow(share))
+        return 0;
+    unsigned neighbours = 0;
+    LIST_FOR_EACH (at, &pool->shares) {
+        const struct share *other = CONTAINER_OF(at, struct share, link);
+        neighbours += other->mount == share->mount && is_slow(other);
+    }
+    uint64_t reads = MAX(READS_PER_MOUNT, READS_PER_MOUNT_AND_CORE * pool->active);
+    uint64_t waiting =
+        divide_up(3 * pool->active * share->job_wait_ns, 2 * MAX(share->job_cpu_ns, 1));
+    return MIN(pool->active + waiting, divide_up(reads / slow_job_size(pool), neighbours));
+}
+
+/* Returns how many workers are needed: one per core, and those that slow mounts tie up. */
+static unsigned set_depths(struct pool *pool)
+{
+    unsigned needed = pool->active;
+    bool deeper = false;
+    LIST_FOR_EACH (at, &pool->shares) {
+        struct share *share = CONTAINER_OF(at, struct share, link);
+        unsigned depth = depth_for(pool, share);
+        deeper |= (depth ?: pool->active) > (share->depth ?: pool->active);
+        share->depth = depth;
+        needed += depth ? MAX(depth, share->running) : 0;
+    }
+    if (deeper)
+        pthread_cond_broadcast(&pool->wake);
+    return MIN(needed, MAX_WORKERS);
+}
+
+/* Runs only while there is work, and until the workers that it started have been sent away. */
+static void tend(uv_timer_t *timer)
+{
+    struct pool *pool = CONTAINER_OF(timer, struct pool, timer);
     pthread_mutex_lock(&pool->lock);
-    pool->stopping = true;
-    pthread_cond_broadcast(&pool->wake);
-    pthread_cond_broadcast(&pool->unpark);
+    take_cores_of_stuck_workers(pool);
+    unsigned needed = set_depths(pool);
+    bool idle = list_empty(&pool->shares);
     pthread_mutex_unlock(&pool->lock);
 
-    for (; pool->started > 0; pool->started--) {
-        struct worker *worker = pool->workers[pool->started - 1];
-        pthread_join(worker->thread, NULL);
-        arena_clear(&worker->arena);
-        free(worker);
+    if (needed >= pool->wanted || now_ms() - pool->needed_at > LINGER_MS) {
+        struct error fewer_will_do;
+        pool->needed_at = now_ms();
+        if (needed != pool->wanted)
+            want_workers(pool, needed, &fewer_will_do);
     }
+    if (idle && pool->wanted <= pool->active)
+        uv_timer_stop(timer);
 }
 
 void pool_submit(struct pool *pool, struct share *share, struct work *work)
 {
     pthread_mutex_lock(&pool->lock);
-    if (list_empty(&share->queue)) {
+    if (list_empty(&share->link)) {
         share->clock = MAX(share->clock, pool->clock - CREDIT_NS);
         list_append(&pool->shares, &share->link);
     }
     work->share = share;
     list_append(&share->queue, &work->link);
-    uint64_t jobs = MIN(divide_up(work->count, work->job_size), pool->active);
+    uint64_t jobs = MIN(divide_up(work->count, work->job_size), pool->wanted);
     pthread_mutex_unlock(&pool->lock);
     while (jobs-- > 0)
         pthread_cond_signal(&pool->wake);
+    if (!uv_is_active((uv_handle_t *)&pool->timer))
+        uv_timer_start(&pool->timer, tend, TEND_MS, TEND_MS);
 }
 
 void pool_cancel(struct pool *pool, struct work *work)
@@ -174,7 +244,7 @@ void pool_cancel(struct pool *pool, struct work *work)
     pthread_mutex_lock(&pool->lock);
     bool queued = !list_empty(&work->link);
     if (queued)
-        dequeue(work);
+        dequeue_work(work);
     bool abandoned = queued && work->running == 0;
     work->cancelled = true;
     pthread_mutex_unlock(&pool->lock);

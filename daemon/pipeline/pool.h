@@ -1,5 +1,10 @@
 /* The worker threads. They take jobs straight from the streams' queues, always from the stream that
- * has had the least CPU time, so the loop thread has nothing to do per sample. */
+ * has had the least CPU time, so the loop thread has nothing to do per sample.
+ *
+ * Only `active` workers compute at once: each holds one of that many cores. On a slow mount a
+ * worker gives up its core while it waits for files, and more workers are started, so that enough
+ * reads are in flight to hide the latency. A worker that is stuck loses its core, so that a dead
+ * mount holds up only the streams that read from it. */
 #pragma once
 
 #include <sched.h>
@@ -11,23 +16,46 @@
 #include "daemon/system/mailbox.h"
 
 #define MAX_THREADS 1024
+#define MAX_WORKERS (2 * MAX_THREADS) /* those that wait for files included */
+#define MAX_JOB_SIZE 8
 
-/* A thread's own tools. */
 struct worker {
+    /* The thread's own tools. */
     struct arena arena;
     struct reader reader;
-    struct tally tally;
+    struct tally tally; /* outlives the thread */
+    bool has_core;
+    bool slow_job;     /* it gives up its core whenever it waits */
+    int64_t waited_ns; /* in this job, off the CPU */
+
+    /* 0 unless it waits for files. Negative if it has no core, or once the loop has taken that. */
+    _Atomic int64_t waiting_since;
+
+    /* Under the pool's lock. */
+    struct share *share; /* of its job */
+    struct list link;    /* among that share's workers that want a core */
+    pthread_cond_t granted;
+    bool ended;
+
     struct pool *pool;
     unsigned number;
     pthread_t thread;
+    bool joinable; /* loop thread only */
 };
 
 /* One stream's claim on the workers. Under the pool's lock. */
 struct share {
-    struct list link;  /* among the pool's shares, while the queue is not empty */
-    struct list queue; /* of work with jobs that nobody has taken */
-    int64_t clock;     /* CPU time, less what was unused while it had no work */
+    struct list link;    /* among the pool's shares, while it has jobs queued or running */
+    struct list queue;   /* of work with jobs that nobody has taken */
+    struct list waiters; /* its workers that want a core */
+    int64_t clock;       /* CPU time, less what was unused while it had no work */
     _Atomic int64_t cpu_ns;
+    unsigned running;
+    int64_t job_cpu_ns, job_wait_ns; /* recent averages */
+
+    /* Written by the loop thread alone, which may read them without the lock. */
+    uint64_t mount; /* shares with the same one divide its allowance of reads */
+    unsigned depth; /* on a slow mount, how many jobs may run at once; else 0 */
 };
 
 /* `count` items, done as jobs of up to `job_size`. */
@@ -50,30 +78,51 @@ struct pool {
     struct mailbox *mailbox;
     bool use_io_uring;
 
-    struct worker *workers[MAX_THREADS]; /* loop thread only */
-    unsigned started;                    /* loop thread only */
+    /* Loop thread only. */
+    struct worker *workers[MAX_WORKERS];
+    unsigned started; /* how many of those exist, with a thread or without */
+    uv_timer_t timer;
+    int64_t needed_at; /* when all of the wanted workers were last needed */
 
     pthread_mutex_t lock;
-    pthread_cond_t wake, unpark;
+    pthread_cond_t wake;
     struct list shares;
-    int64_t clock;   /* of the share that was last chosen */
-    unsigned active; /* workers from this number on are parked; written by the loop thread */
-    bool stopping;
+    int64_t clock; /* of the share that was last chosen */
+    int free_cores;
+    unsigned active; /* the number of cores; like `wanted`, written by the loop thread alone */
+    unsigned wanted; /* workers from this number on end */
 };
 
-/* All of these are for the loop thread. */
+/* ---- For the loop thread ---- */
 
 void pool_init(struct pool *pool, struct budget *budget, struct mailbox *mailbox,
                bool use_io_uring);
 
-/* Lets `threads` workers run, on `cpus`. After a failure, those that could be started run. */
+/* Lets `threads` workers compute, on `cpus`. After a failure, those that could be started run. */
 int pool_resize(struct pool *pool, unsigned threads, const cpu_set_t *cpus, struct error *err);
 
 /* No work may be in flight. */
 void pool_stop(struct pool *pool);
 
 void share_init(struct share *share);
+
+/* The size of job for a work of `count` items, and how many items keep the share's workers busy. */
+uint32_t pool_job_size(const struct pool *pool, const struct share *share, uint32_t count);
+uint64_t pool_appetite(const struct pool *pool, const struct share *share);
+
 void pool_submit(struct pool *pool, struct share *share, struct work *work);
 
 /* No more of its jobs start. Its letter still comes, once the running ones have ended. */
 void pool_cancel(struct pool *pool, struct work *work);
+
+/* ---- For a job: whatever may block goes through these ---- */
+
+void worker_open(struct worker *worker, int root, struct file *const *files, size_t count);
+void worker_close(struct worker *worker, struct file *const *files, size_t count);
+
+/* Comes before the job computes anything, since it returns with a core. */
+void worker_read(struct worker *worker, struct read *reads, size_t count);
+
+/* Gives up the core until the next read. Call it before sleeping, and before waiting for memory,
+ * whose holder may be waiting for a core. */
+void worker_pause(struct worker *worker);

@@ -49,9 +49,17 @@ static void open_files(const struct source *source, struct worker *worker, struc
         samples[i].file.name = samples[i].where.name;
         files[i] = &samples[i].file;
     }
-    reader_open(&worker->reader, source->root_fd, files, count);
+    worker_open(worker, source->root_fd, files, count);
     for (size_t i = 0; i < count; i++)
         check_extent(&samples[i], &samples[i].error);
+}
+
+static void close_files(struct worker *worker, struct sample *samples, size_t count)
+{
+    struct file *files[MAX_JOB_SIZE] = {0};
+    for (size_t i = 0; i < count; i++)
+        files[i] = &samples[i].file;
+    worker_close(worker, files, count);
 }
 
 static struct identity identify(const struct sample *sample)
@@ -115,7 +123,7 @@ static size_t read_wave(const struct source *source, struct worker *worker, stru
         }
         sample->wanted = arena_take_wanted(&worker->arena);
     }
-    reader_read(&worker->reader, reads, read_count);
+    worker_read(worker, reads, read_count);
     return taken;
 }
 
@@ -127,7 +135,7 @@ static const uint8_t *fetch_part(void *context, size_t offset, size_t size, stru
     if (!data)
         return NULL;
     struct read read = {&sample->file, data, sample->where.offset + offset, size};
-    reader_read(&loading->worker->reader, &read, 1);
+    worker_read(loading->worker, &read, 1);
     tally_add(&loading->worker->tally.bytes_read, size);
     if (!sample->file.failure)
         return data;
@@ -231,7 +239,6 @@ static void finish_sample(const struct source *source, struct worker *worker, st
         read_wave(source, worker, sample, 1);
     }
     arena_rewind(&worker->arena, mark);
-    close_fd(&sample->file.fd);
 }
 
 void samples_load(const struct source *source, struct worker *worker, struct sample *samples,
@@ -244,4 +251,5 @@ void samples_load(const struct source *source, struct worker *worker, struct sam
             finish_sample(source, worker, &samples[done++]);
         arena_rewind(&worker->arena, (struct arena_mark){0});
     }
+    close_files(worker, samples, count);
 }

@@ -3,8 +3,6 @@
 
 #include "daemon/pipeline/source.h"
 
-#define MAX_JOB_SIZE 8
-
 /* A finished sample's pixels. */
 struct picture {
     void *data; /* given, if the plan fixes the size; else allocated, and charged to the rings */

@@ -26,11 +26,11 @@ static void request_unref(struct request *request)
     }
 }
 
-/* Enough to keep every worker busy twice over, beside the batch that the trainer is using and the
+/* Enough to keep the workers busy, beside the batch that the trainer is using and the
  * one that it is about to let go of. Never lowered, since the client counts on what it was told. */
 static void raise_slot_limit(struct stream *stream)
 {
-    uint64_t samples = 2 * MAX_JOB_SIZE * stream->source.engine->pool.active;
+    uint64_t samples = pool_appetite(&stream->source.engine->pool, &stream->share);
     unsigned ahead = MIN(MAX(divide_up(samples, stream->batch_size), 2), MAX_SLOTS / 2);
     unsigned behind_fences = stream->source.gpu ? 2 : 0;
     stream->slot_limit = MAX(stream->slot_limit, ahead + 2 + behind_fences);
@@ -221,8 +221,8 @@ static int begin_batch(struct stream *stream, unsigned slot, struct error *err)
         order_batch_size(&request->order, request->batches_begun, request->samples_begun, err);
     if (count < 0 || find_memory(stream, slot, count, err) < 0)
         return -1;
-    struct batch *batch =
-        batch_new(&stream->source, &request->order, request->samples_begun, count, pool->active);
+    struct batch *batch = batch_new(&stream->source, &request->order, request->samples_begun, count,
+                                    pool_job_size(pool, &stream->share, count));
     if (!batch)
         return error_no_memory(err);
     batch->work.letter.deliver = on_batch_done;

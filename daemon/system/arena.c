@@ -19,12 +19,14 @@ struct arena_block {
     _Alignas(ALIGNMENT) uint8_t data[];
 };
 
-int arena_init(struct arena *arena, struct budget *budget, struct error *err)
+int arena_init(struct arena *arena, struct budget *budget, size_t standing_size, struct error *err)
 {
-    *arena = (struct arena){.budget = budget, .standing = aligned_alloc(ALIGNMENT, ARENA_STANDING)};
+    *arena = (struct arena){.budget = budget,
+                            .standing = aligned_alloc(ALIGNMENT, MAX(standing_size, ALIGNMENT)),
+                            .standing_size = standing_size};
     if (!arena->standing)
         return error_no_memory(err);
-    ASAN_POISON_MEMORY_REGION(arena->standing, ARENA_STANDING);
+    ASAN_POISON_MEMORY_REGION(arena->standing, standing_size);
     return 0;
 }
 
@@ -67,7 +69,7 @@ static void *alloc_block(struct arena *arena, uint64_t size, struct error *err)
 void *arena_alloc(struct arena *arena, uint64_t size, struct error *err)
 {
     uint64_t padded = round_up(size + ROW_SLACK + 1, ALIGNMENT);
-    if (padded > ARENA_STANDING - arena->top.standing)
+    if (padded > arena->standing_size - arena->top.standing)
         return alloc_block(arena, padded, err);
     uint8_t *data = arena->standing + arena->top.standing;
     arena->top.standing += padded;

@@ -16,13 +16,14 @@ struct arena_mark {
 struct arena {
     struct budget *budget;
     uint8_t *standing;
+    size_t standing_size;
     struct arena_mark top;
     uint64_t reserved; /* held of the budget; never less than top.charged */
     uint64_t floor;    /* what arena_reserve() took, kept until the next call */
     uint64_t wanted;   /* the total that the budget last refused */
 };
 
-int arena_init(struct arena *arena, struct budget *budget, struct error *err);
+int arena_init(struct arena *arena, struct budget *budget, size_t standing_size, struct error *err);
 void arena_clear(struct arena *arena);
 
 /* Aligned to 64 bytes, with ROW_SLACK more to spare. Never waits: when the budget refuses, it

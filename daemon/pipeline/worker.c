@@ -1,0 +1,208 @@
+#include "daemon/pipeline/worker.h"
+
+#define AVERAGE_OVER 8 /* jobs */
+
+struct job {
+    struct work *work;
+    uint32_t first, count;
+};
+
+static bool wants_core(const struct pool *pool, const struct share *share)
+{
+    (void)pool;
+    return !list_empty(&share->waiters);
+}
+
+static bool can_start_job(const struct pool *pool, const struct share *share)
+{
+    return !list_empty(&share->queue) && share->running < (share->depth ?: pool->active);
+}
+
+static struct share *least_served(struct pool *pool,
+                                  bool (*eligible)(const struct pool *, const struct share *))
+{
+    struct share *least = NULL;
+    LIST_FOR_EACH (at, &pool->shares) {
+        struct share *share = CONTAINER_OF(at, struct share, link);
+        if (eligible(pool, share) && (!least || share->clock < least->clock))
+            least = share;
+    }
+    return least;
+}
+
+void hand_out_cores(struct pool *pool)
+{
+    for (struct share *share; pool->free_cores > 0 && (share = least_served(pool, wants_core));) {
+        struct worker *worker = CONTAINER_OF(share->waiters.next, struct worker, link);
+        pool->clock = MAX(pool->clock, share->clock);
+        pool->free_cores--;
+        list_remove(&worker->link);
+        pthread_cond_signal(&worker->granted);
+    }
+}
+
+static void await_core(struct worker *worker)
+{
+    list_append(&worker->share->waiters, &worker->link);
+    hand_out_cores(worker->pool);
+    while (!list_empty(&worker->link))
+        pthread_cond_wait(&worker->granted, &worker->pool->lock);
+    worker->has_core = true;
+}
+
+static void leave_if_quiet(struct share *share)
+{
+    if (list_empty(&share->queue) && share->running == 0)
+        list_remove(&share->link);
+}
+
+void dequeue_work(struct work *work)
+{
+    list_remove(&work->link);
+    leave_if_quiet(work->share);
+}
+
+/* A job on a slow mount needs no core to get its reads under way. */
+static struct job take_job(struct worker *worker, struct share *share)
+{
+    struct work *work = CONTAINER_OF(share->queue.next, struct work, link);
+    struct job job = {work, work->taken, MIN(work->job_size, work->count - work->taken)};
+    work->taken += job.count;
+    work->running++;
+    share->running++;
+    if (work->taken == work->count)
+        dequeue_work(work);
+    worker->share = share;
+    worker->slow_job = worker->reader.remote = share->depth > 0;
+    worker->waited_ns = 0;
+    if (worker->slow_job)
+        hand_out_cores(worker->pool);
+    else
+        await_core(worker);
+    return job;
+}
+
+/* The core is not handed on yet, so that this worker's next job can compete for it. */
+static void end_job(struct worker *worker, struct work *work, int64_t spent)
+{
+    struct share *share = TAKE(worker->share);
+    share->clock += spent;
+    share->cpu_ns += spent;
+    share->job_cpu_ns += (spent - share->job_cpu_ns) / AVERAGE_OVER;
+    share->job_wait_ns += (worker->waited_ns - share->job_wait_ns) / AVERAGE_OVER;
+    share->running--;
+    work->running--;
+    leave_if_quiet(share);
+    worker->pool->free_cores += worker->has_core;
+    worker->has_core = false;
+    /* This worker may be about to end, or to prefer another share. */
+    if (worker->pool->wanted > worker->pool->active || worker->number >= worker->pool->wanted)
+        pthread_cond_signal(&worker->pool->wake);
+}
+
+/* Called with the lock held, and lets go of it while the job runs. */
+static void run_job(struct worker *worker, struct job job, int64_t *cpu_before)
+{
+    struct pool *pool = worker->pool;
+    struct work *work = job.work;
+    pthread_mutex_unlock(&pool->lock);
+    work->run(work, worker, job.first, job.count);
+    int64_t spent = clock_ns(CLOCK_THREAD_CPUTIME_ID) - *cpu_before;
+    *cpu_before += spent;
+    pthread_mutex_lock(&pool->lock);
+
+    end_job(worker, work, spent);
+    if (work->running > 0 || !list_empty(&work->link))
+        return;
+    bool cancelled = work->cancelled;
+    hand_out_cores(pool);
+    pthread_mutex_unlock(&pool->lock);
+    if (cancelled)
+        mailbox_post(pool->mailbox, &work->letter);
+    else
+        work->finish(work);
+    pthread_mutex_lock(&pool->lock);
+}
+
+void *worker_main(void *argument)
+{
+    struct worker *worker = argument;
+    struct pool *pool = worker->pool;
+    int64_t cpu_before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+    pthread_mutex_lock(&pool->lock);
+    while (worker->number < pool->wanted) {
+        struct share *share = least_served(pool, can_start_job);
+        if (share) {
+            run_job(worker, take_job(worker, share), &cpu_before);
+        } else {
+            hand_out_cores(pool);
+            pthread_cond_wait(&pool->wake, &pool->lock);
+        }
+    }
+    hand_out_cores(pool);
+    worker->ended = true;
+    pthread_mutex_unlock(&pool->lock);
+    reader_clear(&worker->reader);
+    arena_clear(&worker->arena);
+    return NULL;
+}
+
+void worker_pause(struct worker *worker)
+{
+    if (!worker->has_core)
+        return;
+    worker->has_core = false;
+    pthread_mutex_lock(&worker->pool->lock);
+    worker->pool->free_cores++;
+    hand_out_cores(worker->pool);
+    pthread_mutex_unlock(&worker->pool->lock);
+}
+
+/* Grows only while the thread is off the CPU. */
+static int64_t idle_clock(int64_t now)
+{
+    return now - clock_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
+static void begin_waiting(struct worker *worker)
+{
+    if (worker->slow_job)
+        worker_pause(worker);
+    int64_t now = clock_ns(CLOCK_MONOTONIC);
+    worker->waited_ns -= idle_clock(now);
+    worker->waiting_since = worker->has_core ? now : -now;
+}
+
+static void end_waiting(struct worker *worker)
+{
+    if (atomic_exchange(&worker->waiting_since, 0) < 0)
+        worker->has_core = false;
+    worker->waited_ns += idle_clock(clock_ns(CLOCK_MONOTONIC));
+}
+
+void worker_open(struct worker *worker, int root, struct file *const *files, size_t count)
+{
+    begin_waiting(worker);
+    reader_open(&worker->reader, root, files, count);
+    end_waiting(worker);
+}
+
+void worker_close(struct worker *worker, struct file *const *files, size_t count)
+{
+    begin_waiting(worker);
+    reader_close(&worker->reader, files, count);
+    end_waiting(worker);
+}
+
+void worker_read(struct worker *worker, struct read *reads, size_t count)
+{
+    begin_waiting(worker);
+    reader_read(&worker->reader, reads, count);
+    end_waiting(worker);
+    if (worker->has_core)
+        return;
+    pthread_mutex_lock(&worker->pool->lock);
+    await_core(worker);
+    pthread_mutex_unlock(&worker->pool->lock);
+}

@@ -1,0 +1,102 @@
+"""Datasets on a mount that answers late, or not at all."""
+
+import signal
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import helpers
+import psutil
+import pytest
+
+import stoker
+from stoker import ops
+
+STEPS = [ops.RandomResizedCrop(32), ops.RandomHorizontalFlip()]
+READS_PER_MOUNT = 256
+
+
+class Mount:
+    def __init__(self, folder, path, latency):
+        self.path = path
+        path.mkdir()
+        command = [helpers.BUILD / "tests" / "slow_mount", folder, path, str(int(latency * 1e6))]
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        if self.process.stdout.readline() != "ready\n":
+            self.stop()
+            pytest.skip("FUSE cannot be mounted here")
+
+    def hang(self):
+        self.process.send_signal(signal.SIGUSR1)
+
+    def recover(self):
+        self.process.send_signal(signal.SIGUSR2)
+
+    def stop(self):
+        """Returns the most calls that waited at once."""
+        self.process.terminate()
+        with self.process:
+            return None if self.process.stdout.closed else int(self.process.stdout.read() or 0)
+
+
+@pytest.fixture(scope="module")
+def many(tmp_path_factory):
+    return helpers.make_folder(tmp_path_factory.mktemp("many"), 600, classes=100, size=(48, 48))
+
+
+@pytest.fixture
+def mount(start_daemon, many, tmp_path):
+    if helpers.INSTALLED or not (helpers.BUILD / "tests" / "slow_mount").exists():
+        pytest.skip("slow_mount is not built; it needs libfuse3")
+    mounted = Mount(many, tmp_path / "mount", latency=0.005)
+    yield mounted
+    mounted.stop()
+
+
+def epoch(root, **options):
+    with stoker.Loader(
+        stoker.ImageFolder(root), STEPS, batch_size=16, shuffle=True, **options
+    ) as it:
+        return helpers.digest(it)
+
+
+def readers(daemon):
+    threads = psutil.Process(daemon.pid).threads()
+    names = []
+    for thread in threads:
+        try:
+            with open(f"/proc/{daemon.pid}/task/{thread.id}/comm") as name:
+                names.append(name.read())
+        except (FileNotFoundError, ProcessLookupError):
+            continue
+    return sum(name.startswith("reader-") for name in names)
+
+
+@pytest.mark.parametrize("io", ["auto", "pread"])
+def test_many_reads_hide_the_latency_and_change_no_byte(start_daemon, many, mount, io):
+    daemon = start_daemon(threads=1, io=io)
+    assert epoch(mount.path) == epoch(many)
+    helpers.wait_until(lambda: readers(daemon) == 0, "the extra readers have ended")
+    # One worker alone has 8 in flight with io_uring, and 1 with pread.
+    assert 32 < mount.stop() <= READS_PER_MOUNT
+
+
+def test_a_small_budget_still_serves_a_slow_mount(start_daemon, many, mount):
+    start_daemon(threads=2, memory="4M")
+    assert epoch(mount.path) == epoch(many)
+
+
+@pytest.mark.parametrize("io", ["auto", "pread"])
+def test_a_mount_that_hangs_holds_up_only_its_own_streams(start_daemon, many, mount, io):
+    daemon = start_daemon(threads=2, io=io)
+    expected = epoch(many)
+    mount.hang()
+    with ThreadPoolExecutor(3) as threads:
+        stuck = [threads.submit(epoch, mount.path) for _ in range(3)]
+        try:
+            helpers.wait_until(lambda: len(daemon.status()["streams"]) == 3, "three streams wait")
+            helpers.wait_until(lambda: readers(daemon) > 0, "their workers are stuck")
+            assert epoch(many) == expected
+            assert not any(each.done() for each in stuck)
+        finally:
+            mount.recover()
+        assert [each.result() for each in stuck] == [expected] * 3
