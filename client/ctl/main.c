@@ -92,6 +92,8 @@ static int parse(char **words, const struct verb **verb, struct command *command
         else if (parse_word(*words, verb, command, err) < 0)
             return -1;
     }
+    if (command->socket && !*command->socket)
+        return error_set(err, ERROR_ARGUMENT, "--socket needs a path");
     if (!*verb)
         return error_set(err, ERROR_ARGUMENT, "a verb is needed");
     if ((*verb)->operand && !command->operand)
