@@ -18,7 +18,13 @@ int reader_probe(struct error *err)
                   io_uring_opcode_supported(probe, IORING_OP_READ) &&
                   io_uring_opcode_supported(probe, IORING_OP_CLOSE);
     io_uring_free_probe(probe);
+    /* A filter of system calls may allow a ring to be made and not to be used. */
+    io_uring_prep_nop(io_uring_get_sqe(&ring));
+    int submitted = io_uring_submit(&ring);
     io_uring_queue_exit(&ring);
+    errno = -submitted;
+    if (submitted < 0)
+        return error_with_errno(err, ERROR_UNSUPPORTED, "the kernel refuses io_uring");
     return usable ? 0 : error_set(err, ERROR_UNSUPPORTED, "io_uring needs Linux 5.6 or later");
 }
 
