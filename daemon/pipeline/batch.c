@@ -20,6 +20,15 @@ static void give_up(struct batch *batch, uint32_t i, const struct error *err)
     batch->doomed = true;
 }
 
+/* Pauses for longer each time, and returns false when that has been tried enough. */
+static bool wait_to_retry(unsigned *retries)
+{
+    if (*retries == MAX_RETRIES)
+        return false;
+    usleep(10000 << 2 * (*retries)++);
+    return true;
+}
+
 static int replace(struct batch *batch, uint32_t i, struct sample *sample, unsigned attempt)
 {
     struct outcome *outcome = &batch->outcomes[i];
@@ -51,9 +60,7 @@ static int mend(struct batch *batch, struct worker *worker, uint32_t i, struct s
         } else if (sample->error.code == ERROR_SAMPLE) {
             if (replace(batch, i, sample, replacements++) < 0)
                 return -1;
-        } else if (retries < MAX_RETRIES) {
-            usleep(10000 << 2 * retries++);
-        } else {
+        } else if (!wait_to_retry(&retries)) {
             return -1;
         }
         samples_load(batch->source, worker, sample, 1);
@@ -143,8 +150,12 @@ static int collate(struct batch *batch, struct error *err)
         return -1;
     if (!batch->memory || batch->memory->host.size < (uint64_t)bytes) {
         slot_memory_free(TAKE(batch->memory), true);
-        if (!(batch->memory = slot_memory_new(&source->engine->budget, bytes, err)))
-            return -1;
+        /* Slots that were given up a moment ago may not have come back to the budget yet. */
+        unsigned retries = 0;
+        while (!(batch->memory = slot_memory_new(&source->engine->budget, bytes, err)))
+            if (!wait_to_retry(&retries))
+                return -1;
+        err->code = ERROR_NONE;
     }
     for (uint32_t i = 0; i < batch->work.count; i++) {
         struct outcome *outcome = &batch->outcomes[i];

@@ -33,6 +33,7 @@ struct batch {
     struct list link;
     struct stream *stream;
     struct request *request;
+    uint64_t number; /* among the request's batches */
     bool done;
 };
 

@@ -58,7 +58,7 @@ static void discard_batch(struct batch *batch)
 }
 
 /* Batches that the pool still has come back by themselves. */
-static void end_request(struct stream *stream)
+static void abandon_batches(struct stream *stream)
 {
     LIST_FOR_EACH (at, &stream->batches) {
         struct batch *batch = CONTAINER_OF(at, struct batch, link);
@@ -68,6 +68,11 @@ static void end_request(struct stream *stream)
         else
             pool_cancel(&stream->source.engine->pool, &batch->work);
     }
+}
+
+static void end_request(struct stream *stream)
+{
+    abandon_batches(stream);
     request_unref(TAKE(stream->request));
     set_starved(stream, false);
 }
@@ -156,6 +161,8 @@ static void offer(struct stream *stream, struct batch *batch)
     ring_end_filling(&stream->ring, batch->slot, batch->memory);
     ready.ticket = ring_offer(&stream->ring, batch->slot);
     ready.slots = stream->scarce ? ring_count(&stream->ring).with_memory : stream->slot_limit;
+    if (stream->frugal)
+        ready.slots = 1;
     int result = announce_batch(stream->outbox, batch, &ready, &err);
 
     stream->samples += batch->work.count;
@@ -166,6 +173,19 @@ static void offer(struct stream *stream, struct batch *batch)
         fail_request(stream, &err);
 }
 
+/* Where only the files tell a batch's size, nothing is reserved for it, and it may have failed only
+ * because of its neighbours. From then on the stream makes one batch at a time. */
+static bool retry_alone(struct stream *stream, const struct batch *batch)
+{
+    if (batch->error.code != ERROR_MEMORY || stream->source.plan.size.width || stream->frugal)
+        return false;
+    stream->frugal = true;
+    stream->request->samples_begun = batch->first;
+    stream->request->batches_begun = batch->number;
+    abandon_batches(stream);
+    return true;
+}
+
 static void offer_finished(struct stream *stream)
 {
     while (!list_empty(&stream->batches)) {
@@ -174,7 +194,7 @@ static void offer_finished(struct stream *stream)
             return;
         if (batch->error.code == ERROR_NONE) {
             offer(stream, batch);
-        } else {
+        } else if (!retry_alone(stream, batch)) {
             announce_failure(stream->outbox, batch, batch->request->id);
             end_request(stream);
         }
@@ -188,7 +208,7 @@ static void on_batch_done(struct letter *letter)
     stream->in_flight--;
     stream->source.engine->batches_in_flight--;
     batch->done = true;
-    if (batch->request != stream->request)
+    if (list_empty(&batch->link)) /* abandoned */
         discard_batch(batch);
     if (!stream->outbox) {
         free_when_quiet(stream);
@@ -204,11 +224,12 @@ static int find_memory(struct stream *stream, unsigned slot, uint32_t count, str
     struct engine *engine = stream->source.engine;
     const struct plan *plan = &stream->source.plan;
     struct ring_census census = ring_count(&stream->ring);
-    if (engine->starved_streams > (stream->starved_at != 0) &&
-        census.filling + census.offered > 0) {
+    bool sparing = stream->frugal || engine->starved_streams > (stream->starved_at != 0);
+    bool circulating = census.filling + census.offered > 0;
+    if (stream->frugal || (sparing && circulating))
         ring_trim(&stream->ring);
+    if (sparing && circulating)
         return error_no_memory(err);
-    }
     uint64_t bytes = MAX(count, stream->batch_size) * batch_sample_stride(plan, plan->size);
     return ring_provide(&stream->ring, slot, &engine->budget, bytes, err);
 }
@@ -228,6 +249,7 @@ static int begin_batch(struct stream *stream, unsigned slot, struct error *err)
     batch->work.letter.deliver = on_batch_done;
     batch->stream = stream;
     batch->request = request;
+    batch->number = request->batches_begun;
     batch->slot = slot;
     batch->memory = ring_begin_filling(&stream->ring, slot);
     list_append(&stream->batches, &batch->link);

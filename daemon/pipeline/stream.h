@@ -34,6 +34,7 @@ struct stream {
     int64_t active_at;  /* when the client or a worker was last heard from */
     int64_t starved_at; /* since when it has had no memory for a batch, or 0 */
     bool interrupted;   /* offers were withdrawn for idleness */
+    bool frugal;        /* batches of unforeseen size have outgrown the budget together */
     bool scarce;        /* the budget has refused it a slot */
 
     /* For status. */
