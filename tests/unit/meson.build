@@ -1,3 +1,6 @@
 # One folder per part of the product.
 subdir('kernels')
 subdir('jpeg')
+subdir('proto')
+subdir('daemon')
+subdir('client')

@@ -1,0 +1,10 @@
+test(
+  'daemon',
+  executable(
+    'daemon_test',
+    ['draws.c', 'machine.c', 'memory.c', 'pad.c', 'pool.c', 'suite.c', 'text.c'],
+    dependencies: [check, daemon],
+  ),
+  suite: 'threads',
+  timeout: 300,
+)

@@ -1,0 +1,7 @@
+#include "tests/unit/daemon/suite.h"
+
+int main(void)
+{
+    return RUN_CASES("daemon", draws_case(), machine_case(), memory_case(), pad_case(), pool_case(),
+                     text_case());
+}

@@ -1,0 +1,11 @@
+/* The cases of this folder's test program, one to a file. */
+#pragma once
+
+#include "tests/unit/cases.h"
+
+TCase *draws_case(void);
+TCase *machine_case(void);
+TCase *memory_case(void);
+TCase *pad_case(void);
+TCase *pool_case(void);
+TCase *text_case(void);
