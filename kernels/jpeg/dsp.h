@@ -1,4 +1,4 @@
-/* The parts of struct jpeg_dsp that have files of their own. */
+/* What the versions of struct jpeg_dsp share. */
 #pragma once
 
 #include "kernels/jpeg/jpeg.h"

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "kernels/jpeg/arithmetic.h"
+#include "kernels/jpeg/dimensions.h"
 #include "kernels/jpeg/jpeg.h"
-#include "kernels/jpeg/limits.h"
 
 struct jpeg_codebook {
     uint16_t limits[16]; /* the first 16-bit pattern past the codes of up to 1, 2, ... 16 bits */

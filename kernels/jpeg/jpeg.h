@@ -95,7 +95,7 @@ struct jpeg_dsp {
     /* Turns blocks into a row of 8 x 8 pixels each, and clears them. May write one block more. */
     void (*idct)(uint8_t *out, ptrdiff_t stride, struct jpeg_blocks blocks,
                  const uint16_t *quantisers);
-    /* Bounds how far the AC coefficients move any level of each block (see JPEG_REACH_ESTIMATE),
+    /* Bounds how far the AC coefficients move any level of each block (dsp.h says how),
      * and clears the blocks. Block n has `quantisers[n]`, in which DC's is 0. */
     void (*measure)(uint16_t *reaches, int16_t *blocks, int count,
                     const uint16_t *const *quantisers);
@@ -123,7 +123,8 @@ enum jpeg_status jpeg_build_index(const struct jpeg_dsp *dsp, const struct jpeg_
                                   const uint8_t *file, size_t file_size, uint8_t *index,
                                   void *scratch);
 
-/* An accepted file, or a part of it. The index may hold anything without harm. */
+/* An accepted file, or a part of it. The index may hold anything without harm, but only a
+ * checksum can show that all of it is right: keep one with it. */
 struct jpeg_source {
     const struct jpeg_header *header;
     const uint8_t *index;

@@ -24,6 +24,7 @@ struct trail {
     int16_t dc_differences[TRAIL_BLOCKS];
     uint16_t reaches[TRAIL_BLOCKS];
     int count;
+    int chunk_blocks;
     uint32_t chunk_start;
     uint32_t end; /* the lane stops once it is past this position */
 };
@@ -41,6 +42,7 @@ struct survey {
     size_t filled;
     bool complete;     /* it reaches the interval's end */
     size_t batch_size; /* about what the trails have room for */
+    uint32_t mcu_bits; /* on average */
     size_t traced;     /* a place in the window, */
     size_t traced_to;  /* and the same place in the scan */
 
@@ -102,6 +104,7 @@ static void start_trail(struct jpeg_lanes *lanes, int lane, struct trail *trail,
 /* A mark that still holds the chunk's start has not been written. */
 static void start_chunk(struct jpeg_lanes *lanes, int lane, struct trail *trail, int blocks)
 {
+    trail->chunk_blocks = blocks;
     trail->chunk_start = lanes->position[lane];
     lanes->slot[lane] = jpeg_first_slot(blocks);
     for (int slot = JPEG_LAST_SLOT; blocks-- > 0; slot -= 64)
@@ -119,8 +122,9 @@ static void unwrap(uint32_t *ends, int blocks)
     }
 }
 
-static void extend_trail(struct survey *s, int lane, struct trail *trail, int blocks)
+static void extend_trail(struct survey *s, int lane, struct trail *trail)
 {
+    int blocks = trail->chunk_blocks;
     size_t first = jpeg_first_slot(blocks) + 1;
     int16_t *coefficients = &s->lanes.coefficients[lane][first];
     const uint16_t *marks = &s->lanes.marks[lane][first];
@@ -169,12 +173,19 @@ static enum jpeg_status accept_alone(struct survey *s, int mcus)
     start_trail(&s->lanes, 0, &s->gap, s->position);
     start_chunk(&s->lanes, 0, &s->gap, blocks);
     jpeg_lanes_run(s->dsp, &s->lanes, 1, true);
-    extend_trail(s, 0, &s->gap, blocks);
+    extend_trail(s, 0, &s->gap);
 
     enum jpeg_status status = JPEG_OK;
     for (int block = 0; block < blocks && status == JPEG_OK; block += mcu_blocks)
         status = accept_mcu(s, &s->gap, block);
     return status;
+}
+
+/* Starts a chunk that should end not far past the trail's end. */
+static void head_for_end(struct survey *s, int lane, struct trail *trail)
+{
+    int mcus = (int)((trail->end - s->lanes.position[lane]) / s->mcu_bits) + 2;
+    start_chunk(&s->lanes, lane, trail, jpeg_min(mcus * s->header->mcu_blocks, JPEG_CHUNK_BLOCKS));
 }
 
 /* Shares out the bits from the current position to `end`, and surveys the parts at once. */
@@ -187,16 +198,16 @@ static void lay_trails(struct survey *s, int parts, uint32_t end)
         trails[lane] = &s->trails[lane];
         trails[lane]->end = s->position + (lane + 1) * share;
         start_trail(lanes, lane, trails[lane], s->position + lane * share);
-        start_chunk(lanes, lane, trails[lane], JPEG_CHUNK_BLOCKS);
+        head_for_end(s, lane, trails[lane]);
     }
 
     for (int running = parts; running > 0;) {
         int lane = jpeg_lanes_run(s->dsp, lanes, running, true);
         struct trail *trail = trails[lane];
-        extend_trail(s, lane, trail, JPEG_CHUNK_BLOCKS);
+        extend_trail(s, lane, trail);
         if (lanes->position[lane] < trail->end &&
             trail->count + JPEG_CHUNK_BLOCKS <= TRAIL_BLOCKS) {
-            start_chunk(lanes, lane, trail, JPEG_CHUNK_BLOCKS);
+            head_for_end(s, lane, trail);
         } else {
             trails[lane] = trails[--running];
             jpeg_lanes_move(lanes, lane, running, true);
@@ -317,6 +328,7 @@ enum jpeg_status jpeg_build_index(const struct jpeg_dsp *dsp, const struct jpeg_
     s->scan = s->input = file + header->scan_offset;
     s->file_end = file + file_size;
     s->batch_size = choose_batch_size(scan_size, (size_t)mcus * header->mcu_blocks);
+    s->mcu_bits = 8 * scan_size / mcus + 1;
     s->mcu = 0;
     s->index = index;
     s->grid = jpeg_choose_grid(header, file_size);

@@ -2,7 +2,7 @@
  * spill in it. A lane's slot is kept as a pointer into jpeg_lanes.table. */
 #include <cet.h>
 
-#include "kernels/jpeg/limits.h"
+#include "kernels/jpeg/dimensions.h"
 #include "kernels/x86/jpeg_layout.h"
 
         .intel_syntax noprefix

@@ -17,7 +17,10 @@ static bool write_seed(int number, uint64_t *seed)
     if (!stream)
         return false;
 
-    struct file file = encode(random_recipe(seed, number % 10 ? 60 : 160));
+    struct recipe recipe = random_recipe(seed, number % 10 ? 60 : 160);
+    if (number == 0) /* a row that outgrows a lane's window */
+        recipe = (struct recipe){1100, 8, YCC_444, NOISE, .quality = 100};
+    struct file file = encode(recipe);
     fwrite(file.data, 1, file.size, stream);
     free(file.data);
     for (int i = 0; i < 32; i++) /* the fuzzer's choices */

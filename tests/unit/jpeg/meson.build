@@ -1,13 +1,17 @@
 jpeg_support_sources = files('support.c')
 jpeg_oracle = dependency('libjpeg')
 
+jpeg_test = executable(
+  'jpeg_test',
+  ['damage.c', 'exact.c', 'suite.c', jpeg_support_sources],
+  dependencies: [check, jpeg_oracle, kernels],
+)
+test('jpeg', jpeg_test, timeout: 600)
+# On damaged files libjpeg-turbo's C code can differ from its SIMD code, but on none that we accept.
 test(
-  'jpeg',
-  executable(
-    'jpeg_test',
-    ['damage.c', 'exact.c', 'suite.c', jpeg_support_sources],
-    dependencies: [check, jpeg_oracle, kernels],
-  ),
+  'jpeg against plain libjpeg-turbo',
+  jpeg_test,
+  env: ['CK_RUN_CASE=damage', 'JSIMD_FORCENONE=1'],
   timeout: 600,
 )
 
