@@ -79,9 +79,7 @@ struct rect geometry_footprint(const struct geometry *g)
     return (struct rect){columns.start, rows.start, columns.count, rows.count};
 }
 
-/* Each pass rounds, so the order shows in the levels, and it must be Pillow's: vertical first when
- * the height loses more than twice the pixels that the width does. Copies commute with anything,
- * so they go where there are fewer rows. */
+/* Copies commute with anything, so they go where there are fewer rows. */
 static enum across_when choose_order(const struct geometry *g)
 {
     int lost_x = g->in_width - g->width, lost_y = g->in_height - g->height;
@@ -89,7 +87,9 @@ static enum across_when choose_order(const struct geometry *g)
         return ACROSS_NEVER;
     if (lost_y == 0)
         return ACROSS_LAST;
-    if (lost_y > 0 && (lost_y > 2 * lost_x || g->filter == FILTER_NEAREST))
+    bool down_first = g->pass_order == PASSES_OF_PILLOW_12 ? g->in_height > 100 * g->in_width
+                                                           : lost_y > 2 * lost_x;
+    if (lost_y > 0 && (down_first || g->filter == FILTER_NEAREST))
         return ACROSS_LAST;
     return ACROSS_FIRST;
 }

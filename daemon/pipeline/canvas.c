@@ -100,8 +100,8 @@ void canvas_flip(struct canvas *canvas, bool horizontal)
     *(horizontal ? &canvas->geometry.flip_x : &canvas->geometry.flip_y) ^= true;
 }
 
-int canvas_resize(struct canvas *canvas, int64_t width, int64_t height, enum filter filter,
-                  struct error *err)
+int canvas_resize(struct canvas *canvas, int64_t width, int64_t height,
+                  struct resampling resampling, struct error *err)
 {
     struct geometry *geometry = &canvas->geometry;
     if (check_size(width, height, err) < 0)
@@ -118,7 +118,8 @@ int canvas_resize(struct canvas *canvas, int64_t width, int64_t height, enum fil
                                   .in_height = geometry->window.height,
                                   .width = (int)width,
                                   .height = (int)height,
-                                  .filter = filter,
+                                  .filter = resampling.filter,
+                                  .pass_order = resampling.pass_order,
                                   .window = {0, 0, (int)width, (int)height}};
     return 0;
 }

@@ -20,6 +20,11 @@ struct size {
     int width, height;
 };
 
+struct resampling {
+    enum filter filter;
+    enum pass_order pass_order;
+};
+
 struct border {
     int left, top, right, bottom;
     enum pad_mode mode;
@@ -37,8 +42,8 @@ static inline struct size canvas_size(const struct canvas *canvas)
 /* The area lies inside the canvas. */
 void canvas_crop(struct canvas *canvas, struct rect area);
 void canvas_flip(struct canvas *canvas, bool horizontal);
-int canvas_resize(struct canvas *canvas, int64_t width, int64_t height, enum filter filter,
-                  struct error *err);
+int canvas_resize(struct canvas *canvas, int64_t width, int64_t height,
+                  struct resampling resampling, struct error *err);
 int canvas_pad(struct canvas *canvas, const struct border *border, struct error *err);
 
 /* Writes the sample. This uses the canvas up. */

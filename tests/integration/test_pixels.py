@@ -2,6 +2,7 @@
 
 import random
 
+import PIL.Image
 import pytest
 import torch
 from torch.utils import data
@@ -252,3 +253,28 @@ def test_seeded_crops_and_sizes_of_photos(photos):
     check(photos, [ops.RandomCrop(size, pad_if_needed=True)], seed=1)
     steps = [ops.Resize(dice.randint(100, 400), "bicubic"), ops.RandomCrop((97, 100))]
     check(photos, [*steps, ops.RandomVerticalFlip()], seed=2)
+
+
+def resize_as_pillow_12(image, width, height, resample):
+    """One pass at a time, which every Pillow does alike."""
+    tall = image.height > 100 * image.width and height < image.height
+    between = (image.width, height) if tall else (width, image.height)
+    return image.resize(between, resample).resize((width, height), resample)
+
+
+@pytest.mark.parametrize("name", FILTERS[1:])
+@pytest.mark.parametrize("source", ["kinds", "shapes"])
+def test_the_torch_loader_resizes_as_an_older_pillow_would(request, monkeypatch, source, name):
+    root = request.getfixturevalue(source)
+    steps = v1.Compose([v1.Resize((23, 240), v1.InterpolationMode(name)), v1.PILToTensor()])
+    dataset = ImageFolder(root, steps)
+    resample = PIL.Image.Resampling[name.upper()]
+    expected = [resize_as_pillow_12(decode(path), 240, 23, resample) for path, _ in dataset.samples]
+
+    def images(release):
+        monkeypatch.setattr(PIL, "__version__", release)
+        with stoker.torch.DataLoader(dataset, len(dataset), strict=True) as loader:
+            return next(iter(loader))[0]
+
+    assert torch.equal(images("12.3.0"), torch.stack(list(map(F.pil_to_tensor, expected))))
+    assert not torch.equal(images("12.3.0"), images("13.0.0"))

@@ -48,7 +48,8 @@ class Operation:
 class Resize(Operation):
     """Resizes to (height, width), or so that the shorter side is `size`.
 
-    `max_size` caps the longer side, and with size=None sets it.
+    `max_size` caps the longer side, and with size=None sets it. `pillow` is the major release
+    of Pillow whose pixels to equal.
     """
 
     _name = "resize"
@@ -59,9 +60,12 @@ class Resize(Operation):
         interpolation: object = "bilinear",
         max_size: int | None = None,
         antialias: bool | None = True,
+        *,
+        pillow: int = 13,
     ) -> None:
         self.size = None if size is None else several(integer, "size", size, (1, 2))
         self.interpolation = _interpolation(interpolation, antialias)
+        self.pillow = _pillow(pillow)
         self.max_size = None if max_size is None else integer("max_size", max_size)
         if size is None and max_size is None:
             raise ArgumentError("size=None needs a max_size")
@@ -112,11 +116,14 @@ class RandomResizedCrop(Operation):
         ratio: Sequence[float] = (3 / 4, 4 / 3),
         interpolation: object = "bilinear",
         antialias: bool | None = True,
+        *,
+        pillow: int = 13,
     ) -> None:
         self.size = _size(size)
         self.scale = several(real, "scale", scale, (2,))
         self.ratio = several(real, "ratio", ratio, (2,))
         self.interpolation = _interpolation(interpolation, antialias)
+        self.pillow = _pillow(pillow)
 
 
 class RandomHorizontalFlip(Operation):
@@ -157,6 +164,11 @@ def _size(size: object) -> tuple[int, int]:
 
 
 _PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}
+
+
+def _pillow(release: int) -> str | None:
+    """Pillow 13 orders the two passes of a resize by another rule than all before it."""
+    return "pillow_12" if integer("pillow", release) < 13 else None
 
 
 def _interpolation(mode: object, antialias: bool | None) -> str:

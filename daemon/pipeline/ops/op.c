@@ -12,7 +12,7 @@ int op_size(const int32_t *values, size_t count, struct size *size, struct error
     return 0;
 }
 
-enum filter op_filter(Pb__Interpolation interpolation)
+struct resampling op_resampling(Pb__Interpolation interpolation, Pb__Pillow pillow)
 {
     static const enum filter filters[] = {
         [PB__INTERPOLATION__BILINEAR] = FILTER_BILINEAR,
@@ -20,5 +20,7 @@ enum filter op_filter(Pb__Interpolation interpolation)
         [PB__INTERPOLATION__BICUBIC] = FILTER_BICUBIC,
         [PB__INTERPOLATION__LANCZOS] = FILTER_LANCZOS,
     };
-    return filters[interpolation];
+    return (struct resampling){filters[interpolation], pillow == PB__PILLOW__PILLOW_12
+                                                           ? PASSES_OF_PILLOW_12
+                                                           : PASSES_OF_PILLOW_13};
 }

@@ -40,4 +40,4 @@ OPERATIONS(DECLARE_OPERATION)
 
 /* Checks of parameters that several operations share. */
 int op_size(const int32_t *values, size_t count, struct size *size, struct error *err);
-enum filter op_filter(Pb__Interpolation interpolation);
+struct resampling op_resampling(Pb__Interpolation interpolation, Pb__Pillow pillow);

@@ -11,7 +11,7 @@
 struct random_resized_crop {
     struct size size;
     double scale[2], ratio[2], log_ratio[2];
-    enum filter filter;
+    struct resampling resampling;
 };
 
 static int read_range(double range[2], const char *name, const double *values, size_t count,
@@ -37,7 +37,7 @@ static int prepare(void *op, const void *message, struct outlook *outlook, struc
         return -1;
     for (int i = 0; i < 2; i++)
         crop->log_ratio[i] = portable_log(crop->ratio[i]);
-    crop->filter = op_filter(given->interpolation);
+    crop->resampling = op_resampling(given->interpolation, given->pillow);
     outlook->size = crop->size;
     return 0;
 }
@@ -77,7 +77,7 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
 {
     const struct random_resized_crop *crop = op;
     canvas_crop(canvas, draw_area(crop, canvas_size(canvas), draws));
-    return canvas_resize(canvas, crop->size.width, crop->size.height, crop->filter, err);
+    return canvas_resize(canvas, crop->size.width, crop->size.height, crop->resampling, err);
 }
 
 const struct op_type random_resized_crop_op = {.name = "RandomResizedCrop",

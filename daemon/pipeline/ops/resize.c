@@ -4,7 +4,7 @@
 struct resize {
     struct size exact; /* or 0 x 0 */
     int shorter, longest;
-    enum filter filter;
+    struct resampling resampling;
 };
 
 static void output_size(const struct resize *resize, struct size in, int64_t *width,
@@ -45,7 +45,7 @@ static int prepare(void *op, const void *message, struct outlook *outlook, struc
     const Pb__Resize *given = message;
     if (read_sizes(resize, given, err) < 0)
         return -1;
-    resize->filter = op_filter(given->interpolation);
+    resize->resampling = op_resampling(given->interpolation, given->pillow);
     if (!outlook->size.width) {
         outlook->size = resize->exact;
         return 0;
@@ -64,7 +64,7 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
     const struct resize *resize = op;
     int64_t width, height;
     output_size(resize, canvas_size(canvas), &width, &height);
-    return canvas_resize(canvas, width, height, resize->filter, err);
+    return canvas_resize(canvas, width, height, resize->resampling, err);
 }
 
 const struct op_type resize_op = {

@@ -72,9 +72,14 @@ def _require_pillow(pipeline: Pipeline, step: object) -> None:
         raise _refuse(step, "is given a tensor, which is not resampled as Pillow does it", _MOVE_UP)
 
 
+def _pillow() -> int:
+    """The release that DataLoader would resize with. torchvision has imported it."""
+    return int(sys.modules["PIL"].__version__.partition(".")[0])
+
+
 def _resize(pipeline: Pipeline, step: Any) -> None:
     _require_pillow(pipeline, step)
-    resize = ops.Resize(step.size, step.interpolation, step.max_size)
+    resize = ops.Resize(step.size, step.interpolation, step.max_size, pillow=_pillow())
     pipeline.steps.append(resize)
     size = resize.size if resize.size and resize.max_size is None else (1,)
     pipeline.least_size = size[0], size[-1]
@@ -82,7 +87,9 @@ def _resize(pipeline: Pipeline, step: Any) -> None:
 
 def _random_resized_crop(pipeline: Pipeline, step: Any) -> None:
     _require_pillow(pipeline, step)
-    crop = ops.RandomResizedCrop(step.size, step.scale, step.ratio, step.interpolation)
+    crop = ops.RandomResizedCrop(
+        step.size, step.scale, step.ratio, step.interpolation, pillow=_pillow()
+    )
     pipeline.steps.append(crop)
     pipeline.least_size = crop.size
 
