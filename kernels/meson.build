@@ -26,10 +26,12 @@ jpeg_sources = files(
   'jpeg/index.c',
   'jpeg/lanes.c',
   'jpeg/output.c',
+  'jpeg/reduced.c',
   'jpeg/steps.c',
   'jpeg/survey.c',
 )
 jpeg_avx2_sources = files('x86/jpeg_avx2.c', 'x86/jpeg_idct_avx2.c', 'x86/jpeg_steps.S')
+jpeg_avx2_sources += files('x86/jpeg_reduced_avx2.c')
 kernels_sources += jpeg_sources
 kernels_avx2_sources += jpeg_avx2_sources
 

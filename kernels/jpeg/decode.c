@@ -30,6 +30,8 @@ struct decoder {
     const struct jpeg_header *header;
     struct jpeg_grid grid;
     struct jpeg_output output;
+    int halvings[2]; /* of luma and of chroma */
+    struct jpeg_header reduced;
 
     struct stream streams[JPEG_LANES]; /* by lane */
     int running;
@@ -155,24 +157,29 @@ static void predict_dc(const struct jpeg_header *header, struct stream *stream, 
     stream->dc[2] = cr;
 }
 
+/* Transforms blocks into the ring, from the given row and column of a channel's blocks. */
+static void transform_blocks(struct decoder *d, int channel, struct jpeg_blocks blocks, int row,
+                             int column)
+{
+    int halvings = d->halvings[channel > 0], side = 8 >> halvings;
+    (halvings ? d->dsp->reduced_idct[halvings - 1] : d->dsp->idct)(
+        jpeg_ring_row(&d->output, channel, side * row) + side * column, d->output.stride[channel],
+        blocks, d->header->components[channel].quantisers);
+}
+
 /* Transforms `count` MCUs into the ring, the first at `column` of the MCUs that the crop needs. */
 static void transform(struct decoder *d, int16_t *blocks, int row, int column, int count)
 {
     const struct jpeg_header *header = d->header;
-    const struct jpeg_output *output = &d->output;
     int step = 64 * header->mcu_blocks, across = header->luma_across;
     struct jpeg_blocks one_each = {blocks, step, 2 * step, count};
     struct jpeg_blocks luma =
         across == 1 ? one_each : (struct jpeg_blocks){blocks, 64, step, 2 * count};
-    for (int down = 0; down < header->luma_down; down++, luma.first += 64 * across) {
-        uint8_t *out = jpeg_ring_row(output, 0, 8 * (row * header->luma_down + down));
-        d->dsp->idct(out + 8 * across * column, output->stride[0], luma,
-                     header->components[0].quantisers);
-    }
+    for (int down = 0; down < header->luma_down; down++, luma.first += 64 * across)
+        transform_blocks(d, 0, luma, row * header->luma_down + down, across * column);
     for (int channel = 1; channel < header->channels; channel++) {
         one_each.first = luma.first + 64 * (channel - 1);
-        d->dsp->idct(jpeg_ring_row(output, channel, 8 * row) + 8 * column, output->stride[channel],
-                     one_each, header->components[channel].quantisers);
+        transform_blocks(d, channel, one_each, row, column);
     }
 }
 
@@ -287,6 +294,9 @@ enum jpeg_status jpeg_decode(const struct jpeg_dsp *dsp, const struct jpeg_sourc
     d->source = source;
     d->running = 0;
     jpeg_output_init(&d->output, dsp, header, crop, sink, (uint8_t *)(d + 1));
+    d->halvings[0] = d->halvings[1] = source->halvings;
+    if (source->halvings)
+        d->halvings[1] = jpeg_output_reduce(&d->output, &d->reduced, source->halvings);
     d->next_row = d->sent_rows = d->output.mcus.y;
 
     jpeg_lanes_init(&d->lanes, header, estimate_bytes(d));

@@ -115,6 +115,7 @@ void jpeg_dsp_init(struct jpeg_dsp *dsp, unsigned cpu)
         .upsample_down = upsample_down_c,
         .to_rgb = to_rgb_c,
     };
+    jpeg_dsp_init_reduced(dsp);
 #ifdef HAVE_X86
     if (cpu & CPU_AVX2)
         jpeg_dsp_init_avx2(dsp);

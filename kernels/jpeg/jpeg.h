@@ -23,6 +23,8 @@
 /* Changes whenever an index would mean something else, or a file would get another verdict. */
 #define JPEG_INDEX_VERSION 1
 
+#define JPEG_MAX_HALVINGS 3
+
 enum jpeg_status {
     JPEG_OK,
     JPEG_NOT_JPEG,
@@ -95,6 +97,9 @@ struct jpeg_dsp {
     /* Turns blocks into a row of 8 x 8 pixels each, and clears them. May write one block more. */
     void (*idct)(uint8_t *out, ptrdiff_t stride, struct jpeg_blocks blocks,
                  const uint16_t *quantisers);
+    /* The same into 4 x 4, 2 x 2 and single pixels. */
+    void (*reduced_idct[JPEG_MAX_HALVINGS])(uint8_t *out, ptrdiff_t stride,
+                                            struct jpeg_blocks blocks, const uint16_t *quantisers);
     /* Bounds how far the AC coefficients move any level of each block (dsp.h says how),
      * and clears the blocks. Block n has `quantisers[n]`, in which DC's is 0. */
     void (*measure)(uint16_t *reaches, int16_t *blocks, int count,
@@ -131,7 +136,18 @@ struct jpeg_source {
     size_t index_size;
     const uint8_t *data; /* bytes `offset` to `offset + size` of the file, then JPEG_SLACK more */
     size_t offset, size;
+    int halvings; /* of the pixels' number along each side, as in libjpeg-turbo's scaled output */
 };
+
+/* Crops are always given at full size. This is the one to give for `area` of the reduced image. */
+static inline struct rect jpeg_full_size(const struct jpeg_header *header, struct rect area,
+                                         int halvings)
+{
+    int x = area.x << halvings, y = area.y << halvings;
+    int width = area.width << halvings, height = area.height << halvings;
+    return (struct rect){x, y, x + width > header->width ? header->width - x : width,
+                         y + height > header->height ? header->height - y : height};
+}
 
 /* Narrows `offset` and `size`, which describe the whole file, to what jpeg_decode needs for `crop`.
  * Does not look at `data`. Answers JPEG_OK or JPEG_STALE_INDEX. */

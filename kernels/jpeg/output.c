@@ -57,25 +57,51 @@ void jpeg_output_init(struct jpeg_output *output, const struct jpeg_dsp *dsp,
         .sink = sink,
         .crop = crop,
         .mcus = jpeg_crop_mcus(header, crop),
+        .side = 8,
         .next_y = crop.y,
     };
     lay_out(output, memory);
 }
 
+static int halve(int length, int halvings)
+{
+    return jpeg_divide_up(length, 1 << halvings);
+}
+
+int jpeg_output_reduce(struct jpeg_output *output, struct jpeg_header *shape, int halvings)
+{
+    struct rect crop = output->crop;
+    *shape = *output->header;
+    shape->width = halve(shape->width, halvings);
+    shape->height = halve(shape->height, halvings);
+    output->header = shape;
+    output->crop = (struct rect){crop.x >> halvings, crop.y >> halvings,
+                                 halve(crop.width, halvings), halve(crop.height, halvings)};
+    output->next_y = output->crop.y;
+    output->repeat = halvings == 3;
+    if (shape->luma_across == 2 && shape->luma_down == 2) {
+        /* Chroma is halved once less and needs no upsampling, so four luma blocks count as one. */
+        shape->luma_across = shape->luma_down = 1;
+        halvings--;
+    }
+    output->side = 8 >> halvings;
+    return halvings;
+}
+
 /* The crop's left edge, from the ring's. */
 static int crop_offset(const struct jpeg_output *output)
 {
-    return output->crop.x - 8 * output->header->luma_across * output->mcus.x;
+    return output->crop.x - output->side * output->header->luma_across * output->mcus.x;
 }
 
 /* Repeats the outermost chroma samples of an MCU row. Only those at the image's edges matter. */
 static void extend_chroma(struct jpeg_output *output, int mcu_row)
 {
-    int width = jpeg_divide_up(output->header->width, 2) - 8 * output->mcus.x;
-    width = jpeg_min(width, 8 * output->mcus.width);
+    int width = jpeg_divide_up(output->header->width, 2) - output->side * output->mcus.x;
+    width = jpeg_min(width, output->side * output->mcus.width);
     for (int channel = 1; channel < 3; channel++) {
-        uint8_t *row = jpeg_ring_row(output, channel, 8 * mcu_row);
-        for (int i = 0; i < 8; i++, row += output->stride[channel]) {
+        uint8_t *row = jpeg_ring_row(output, channel, output->side * mcu_row);
+        for (int i = 0; i < output->side; i++, row += output->stride[channel]) {
             row[-1] = row[0];
             row[width] = row[width - 1];
         }
@@ -89,7 +115,7 @@ static const uint8_t *chroma_row(struct jpeg_output *output, int channel, int y)
     int x = crop_offset(output), width = output->crop.width;
     bool tall = header->luma_down == 2;
     const uint8_t *near = jpeg_ring_row(output, channel, y >> tall), *far = near;
-    if (tall) {
+    if (tall && !output->repeat) {
         int other = y % 2 ? jpeg_min(y + 1, header->height - 1) : jpeg_max(y - 1, 0);
         far = jpeg_ring_row(output, channel, other / 2);
     }
@@ -101,7 +127,7 @@ static const uint8_t *chroma_row(struct jpeg_output *output, int channel, int y)
         output->dsp->upsample_down(out, near + x, far + x, width, 1 + y % 2);
         return out;
     }
-    if (header->width <= 2 * JPEG_NARROW_CHROMA) {
+    if (output->repeat || header->width <= 2 * JPEG_NARROW_CHROMA) {
         for (int i = 0; i < width; i++)
             out[i] = near[(x + i) / 2];
         return out;
@@ -134,7 +160,7 @@ void jpeg_output_row(struct jpeg_output *output, int mcu_row)
 
     bool last = mcu_row == output->mcus.y + output->mcus.height - 1;
     int end = last ? output->crop.y + output->crop.height
-                   : 8 * header->luma_down * (mcu_row + 1) - (header->luma_down - 1);
+                   : output->side * header->luma_down * (mcu_row + 1) - (header->luma_down - 1);
     struct planes strip = {
         .stride = output->stride[0],
         .width = output->crop.width,

@@ -11,7 +11,9 @@ struct jpeg_output {
     const struct jpeg_header *header;
     const struct row_sink *sink;
     struct rect crop, mcus;
-    int next_y; /* the first row of the image that the sink has not had */
+    int side;    /* of a block of `header`, in pixels */
+    bool repeat; /* chroma is upsampled by repeating it */
+    int next_y;  /* the first row of the image that the sink has not had */
 
     uint8_t *ring[3]; /* by channel, at the left edge of `mcus` */
     ptrdiff_t stride[3];
@@ -25,6 +27,10 @@ size_t jpeg_output_size(const struct jpeg_header *header, struct rect crop);
 void jpeg_output_init(struct jpeg_output *output, const struct jpeg_dsp *dsp,
                       const struct jpeg_header *header, struct rect crop,
                       const struct row_sink *sink, uint8_t *memory);
+
+/* Makes a new output take blocks that have been halved so often. From then on it sees the reduced
+ * image, through `shape`. Returns the halvings of chroma. */
+int jpeg_output_reduce(struct jpeg_output *output, struct jpeg_header *shape, int halvings);
 
 /* Where the ring keeps row `y` of a channel, counted in that channel's own samples. */
 static inline uint8_t *jpeg_ring_row(const struct jpeg_output *output, int channel, int y)

@@ -6,6 +6,7 @@
 #include "kernels/jpeg/dsp.h"
 
 void jpeg_dsp_init_idct_avx2(struct jpeg_dsp *dsp);
+void jpeg_dsp_init_reduced_avx2(struct jpeg_dsp *dsp);
 
 static inline __m256i load(const void *from)
 {

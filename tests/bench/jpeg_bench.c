@@ -68,9 +68,11 @@ static void decode_indexed(const struct sample *sample, struct rect crop)
 {
     struct jpeg_header header;
     require(jpeg_parse(&header, sample->file.data, sample->file.size));
-    struct jpeg_source source = {
-        &header, sample->indexed.index, sample->indexed.index_size, sample->file.data,
-        0,       sample->file.size};
+    struct jpeg_source source = {.header = &header,
+                                 .index = sample->indexed.index,
+                                 .index_size = sample->indexed.index_size,
+                                 .data = sample->file.data,
+                                 .size = sample->file.size};
     require(jpeg_decode(&dsp, &source, crop, &(struct row_sink){drop_strip, NULL}, scratch));
 }
 

@@ -53,9 +53,19 @@ static void damage(uint8_t *bytes, size_t size, const uint8_t *choices, int coun
         bytes[(choices[0] | choices[1] << 8) % size] ^= choices[2];
 }
 
+static void check_reduced(struct trial *t)
+{
+    t->expected = oracle_decode_reduced(t->file, random_between(&t->seed, 1, JPEG_MAX_HALVINGS));
+    REQUIRE(t->expected.levels);
+    REQUIRE(decodes_exactly(t, 1, (struct rect){0, 0, t->expected.width, t->expected.height}));
+    REQUIRE(decodes_exactly(t, 0, next_crop(t)));
+    free(t->expected.levels);
+}
+
 static void check_accepted(struct trial *t)
 {
     struct indexed *indexed = &t->indexed;
+    check_reduced(t);
     t->expected = oracle_decode(t->file);
     REQUIRE(t->expected.levels);
     REQUIRE(t->expected.width == indexed->header.width);

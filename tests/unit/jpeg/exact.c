@@ -130,8 +130,10 @@ START_TEST(a_crop_needs_only_its_rows)
     struct file file = encode((struct recipe){640, 640, YCC_444, PHOTO, .quality = 90});
     struct indexed indexed;
     ck_assert_int_eq(index_file(&levels[0], file, &indexed), JPEG_OK);
-    struct jpeg_source source = {&indexed.header, indexed.index, indexed.index_size, NULL, 0,
-                                 file.size};
+    struct jpeg_source source = {.header = &indexed.header,
+                                 .index = indexed.index,
+                                 .index_size = indexed.index_size,
+                                 .size = file.size};
     ck_assert_int_eq(jpeg_needed_bytes(&source, (struct rect){0, 320, 640, 64}), JPEG_OK);
     ck_assert_uint_gt(source.offset, file.size * 45 / 100);
     ck_assert_uint_lt(source.size, file.size * 12 / 100);

@@ -2,19 +2,20 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "kernels/cpu.h"
 
 struct jpeg_dsp levels[2];
 int level_count;
 
-static void check_crops(struct file file, const struct indexed *indexed, int crops,
+static void check_crops(struct file file, const struct indexed *indexed, int crops, int halvings,
                         const char *name)
 {
-    struct picture expected = oracle_decode(file);
+    struct picture expected = oracle_decode_reduced(file, halvings);
     ck_assert_msg(expected.levels, "%s: accepted, but libjpeg-turbo objects", name);
-    ck_assert_int_eq(indexed->header.width, expected.width);
-    ck_assert_int_eq(indexed->header.height, expected.height);
+    ck_assert_int_eq(((indexed->header.width - 1) >> halvings) + 1, expected.width);
+    ck_assert_int_eq(((indexed->header.height - 1) >> halvings) + 1, expected.height);
 
     uint64_t seed = file.size;
     struct rect crop = {0, 0, expected.width, expected.height};
@@ -24,8 +25,8 @@ static void check_crops(struct file file, const struct indexed *indexed, int cro
             enum jpeg_status status =
                 decode_and_compare(&levels[level], file, indexed, crop, expected, &same);
             if (status != JPEG_OK || !same)
-                ck_abort_msg("%s: %dx%d at %d,%d on level %d: %s", name, crop.width, crop.height,
-                             crop.x, crop.y, level,
+                ck_abort_msg("%s: %dx%d at %d,%d halved %d times, on level %d: %s", name,
+                             crop.width, crop.height, crop.x, crop.y, halvings, level,
                              status == JPEG_OK ? "other pixels" : jpeg_status_name(status));
         }
     }
@@ -45,7 +46,8 @@ enum jpeg_status check_file(struct file file, int crops, const char *name)
     if (status == JPEG_OK) {
         ck_assert_msg(plain.index_size == 12 || 25 * (plain.index_size + 40) <= file.size,
                       "%s: an index of %zu bytes for %zu", name, plain.index_size, file.size);
-        check_crops(file, &plain, crops, name);
+        check_crops(file, &plain, crops, 0, name);
+        check_crops(file, &plain, MIN(crops, 3), 1 + (int)(file.size % JPEG_MAX_HALVINGS), name);
     }
     free(plain.index);
     return status;

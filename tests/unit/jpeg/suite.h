@@ -13,5 +13,6 @@ extern struct jpeg_dsp levels[2];
 extern int level_count;
 
 /* Indexes a file on each instruction set, which must agree. If it is accepted, libjpeg-turbo must
- * take it quietly, and the whole image and `crops` seeded crops must have its pixels. */
+ * take it quietly, and the whole image and `crops` seeded crops must have its pixels, at
+ * full size and at one of the reduced sizes. */
 enum jpeg_status check_file(struct file file, int crops, const char *name);

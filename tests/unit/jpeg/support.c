@@ -175,10 +175,11 @@ static bool try_decode(struct jpeg_decompress_struct *jpeg, struct picture *pict
     if (setjmp(*(jmp_buf *)jpeg->client_data))
         return false;
     jpeg_read_header(jpeg, TRUE);
+    jpeg->scale_denom = 1U << picture->halvings;
     jpeg_start_decompress(jpeg);
     size_t stride = (size_t)jpeg->output_width * jpeg->output_components;
     *picture = (struct picture){allocate(stride * jpeg->output_height), jpeg->output_width,
-                                jpeg->output_height, jpeg->output_components};
+                                jpeg->output_height, jpeg->output_components, picture->halvings};
     while (jpeg->output_scanline < jpeg->output_height) {
         uint8_t *row = picture->levels + stride * jpeg->output_scanline;
         jpeg_read_scanlines(jpeg, &row, 1);
@@ -189,6 +190,11 @@ static bool try_decode(struct jpeg_decompress_struct *jpeg, struct picture *pict
 
 struct picture oracle_decode(struct file file)
 {
+    return oracle_decode_reduced(file, 0);
+}
+
+struct picture oracle_decode_reduced(struct file file, int halvings)
+{
     jmp_buf escape;
     struct jpeg_error_mgr errors;
     struct jpeg_decompress_struct jpeg = {.err = jpeg_std_error(&errors), .client_data = &escape};
@@ -197,7 +203,7 @@ struct picture oracle_decode(struct file file)
     jpeg_create_decompress(&jpeg);
     jpeg_mem_src(&jpeg, file.data, file.size);
 
-    struct picture picture = {0};
+    struct picture picture = {.halvings = halvings};
     if (!try_decode(&jpeg, &picture)) {
         free(picture.levels);
         picture.levels = NULL;
@@ -261,8 +267,10 @@ enum jpeg_status decode_and_compare(const struct jpeg_dsp *dsp, struct file file
     struct jpeg_source source = {.header = &indexed->header,
                                  .index = indexed->index,
                                  .index_size = indexed->index_size,
-                                 .size = file.size};
-    enum jpeg_status status = jpeg_needed_bytes(&source, crop);
+                                 .size = file.size,
+                                 .halvings = expected.halvings};
+    struct rect full = jpeg_full_size(&indexed->header, crop, expected.halvings);
+    enum jpeg_status status = jpeg_needed_bytes(&source, full);
     if (status != JPEG_OK)
         return status;
 
@@ -270,8 +278,8 @@ enum jpeg_status decode_and_compare(const struct jpeg_dsp *dsp, struct file file
     source.data = part.data;
     struct comparison comparison = {expected, crop, 0, true};
     struct row_sink sink = {compare_strip, &comparison};
-    void *scratch = allocate(jpeg_decode_scratch_size(&indexed->header, crop));
-    status = jpeg_decode(dsp, &source, crop, &sink, scratch);
+    void *scratch = allocate(jpeg_decode_scratch_size(&indexed->header, full));
+    status = jpeg_decode(dsp, &source, full, &sink, scratch);
     *same = comparison.same && comparison.rows == crop.height;
     free(scratch);
     free(part.data);

@@ -58,10 +58,12 @@ struct file encode_block(const int16_t coefficients[64], int quantiser);
 struct picture {
     uint8_t *levels;
     int width, height, channels;
+    int halvings;
 };
 
 /* libjpeg-turbo's pixels. `levels` is NULL if it fails or warns. */
 struct picture oracle_decode(struct file file);
+struct picture oracle_decode_reduced(struct file file, int halvings);
 
 struct indexed {
     struct jpeg_header header;

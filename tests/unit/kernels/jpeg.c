@@ -95,7 +95,7 @@ KERNEL_TEST(jpeg, idct)
 {
     struct versions v = versions(cpu);
     static const int16_t zeros[64 * BLOCKS];
-    for (int trial = 0; trial < 2000; trial++) {
+    for (int trial = 0; trial < 4000; trial++) {
         uint16_t quantisers[64];
         for (int i = 0; i < 64; i++)
             quantisers[i] = harness_between(1, 4);
@@ -104,15 +104,16 @@ KERNEL_TEST(jpeg, idct)
         memcpy(blocks[1], blocks[0], sizeof(blocks[0]));
 
         int count = harness_between(1, BLOCKS), stride = 8 * (count + 1);
+        int halvings = trial % 2 ? 0 : harness_between(1, JPEG_MAX_HALVINGS), side = 8 >> halvings;
         uint8_t *out[2];
         for (int k = 0; k < 2; k++) {
             out[k] = harness_buffer(8 * stride, 1);
-            v.dsp[k].idct(out[k], stride, (struct jpeg_blocks){blocks[k], 64, 128, count},
-                          quantisers);
+            (halvings ? v.dsp[k].reduced_idct[halvings - 1] : v.dsp[k].idct)(
+                out[k], stride, (struct jpeg_blocks){blocks[k], 64, 128, count}, quantisers);
             ASSERT_SAME_BYTES(zeros, blocks[k], sizeof(int16_t) * 64 * count, "trial %d", trial);
         }
-        for (int y = 0; y < 8; y++)
-            ASSERT_SAME_BYTES(out[0] + y * stride, out[1] + y * stride, 8 * count, "%d", trial);
+        for (int y = 0; y < side; y++)
+            ASSERT_SAME_BYTES(out[0] + y * stride, out[1] + y * stride, side * count, "%d", trial);
         harness_release();
     }
 }
