@@ -68,6 +68,7 @@ const char *stoker_error_path(void);
  *   layout      NHWC | NCHW           ragged            false | true
  *   on_error    raise | replace       device            cpu | cuda | cuda:N
  *   compute     auto | cpu | gpu      cache             auto | none | memory | disk
+ *   decode      exact | fast
  *   socket      a path; by default $STOKER_SOCKET, else a daemon is found or started
  *
  * The first value is the default. Whatever takes options copies them, and takes NULL for none. */

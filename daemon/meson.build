@@ -11,12 +11,15 @@ daemon_dependencies = [
   libm,
 ]
 
-daemon_sources = files(
+cache_sources = files(
   'cache/guard.c',
   'cache/identity.c',
   'cache/index_files.c',
   'cache/index_store.c',
   'cache/index_upkeep.c',
+)
+
+daemon_sources = cache_sources + files(
   'codec/codec.c',
   'codec/indexed.c',
   'codec/libjpeg.c',
@@ -30,6 +33,7 @@ daemon_sources = files(
   'pipeline/announce.c',
   'pipeline/batch.c',
   'pipeline/canvas.c',
+  'pipeline/indexer.c',
   'pipeline/opening.c',
   'pipeline/ops/center_crop.c',
   'pipeline/ops/normalize.c',

@@ -29,11 +29,11 @@ static int run_stop(const struct command *command, struct error *err)
 static const struct verb verbs[] = {
     {"status", NULL, true, run_status, "show the daemon and its streams"},
     {"doctor", NULL, false, run_doctor, "try what trainers need here, and say what to do"},
+    {"index", "FOLDER", false, run_index, "build the seek index of a folder's JPEGs ahead of time"},
     {"stop", NULL, false, run_stop, "stop the daemon, and wait until it has gone"},
     {.name = "top"},
     {.name = "metrics"},
     {.name = "check"},
-    {.name = "index"},
     {.name = "preview"},
     {.name = "bench"},
     {.name = "cache"},

@@ -30,6 +30,7 @@ int feed_init(struct feed *feed, const char *transform, struct error *err)
     open->ragged = options->ragged;
     open->compute = options->compute;
     open->cache = options->cache;
+    open->decode = options->decode;
     if (transform_parse(open, transform, err) < 0 ||
         link_init(&feed->link, options->socket, err) < 0)
         return -1;

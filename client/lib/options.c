@@ -56,6 +56,7 @@ static const struct option table[] = {
     {OPTION(on_error), .choices = "raise|replace"},
     {OPTION(compute), .choices = "auto|cpu|gpu"},
     {OPTION(cache), .choices = "auto|none|memory|disk"},
+    {OPTION(decode), .choices = "exact|fast"},
     {OPTION(device), .parse = parse_device},
     {OPTION(socket), .parse = parse_socket},
 };

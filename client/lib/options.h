@@ -15,7 +15,7 @@ enum {
 struct stoker_options {
     uint64_t batch_size, seed, rank, world_size;
     int shuffle, drop_last, pad, ragged;
-    int dtype, layout, on_error, compute, cache;
+    int dtype, layout, on_error, compute, cache, decode;
     int device; /* a CUDA ordinal, DEVICE_CPU or DEVICE_CURRENT */
     char socket[sizeof(((struct sockaddr_un *)0)->sun_path)]; /* "" if none is named */
 };

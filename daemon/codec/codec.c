@@ -52,11 +52,6 @@ static const struct codec *choose_codec(const struct decoder *decoder, struct er
     return format ? format->codec : NULL;
 }
 
-size_t decoder_head_size(struct note note, size_t size)
-{
-    return indexed_head_size(note, size);
-}
-
 int decoder_open(struct decoder *decoder, struct error *err)
 {
     if (!(decoder->codec = choose_codec(decoder, err)) || decoder->codec->open(decoder, err) < 0)
@@ -67,9 +62,10 @@ int decoder_open(struct decoder *decoder, struct error *err)
     return 0;
 }
 
-int decoder_read(struct decoder *decoder, struct rect area, struct row_sink sink, struct error *err)
+int decoder_read(struct decoder *decoder, int halvings, struct rect area, struct row_sink sink,
+                 struct error *err)
 {
-    return decoder->codec->read(decoder, area, sink, err);
+    return decoder->codec->read(decoder, halvings, area, sink, err);
 }
 
 void decoder_close(struct decoder *decoder)

@@ -37,6 +37,7 @@ struct decoder {
 
     /* Set by decoder_open(). */
     int width, height, channels;
+    int most_halvings; /* that decoder_read() can do */
     enum decode_path path;
     enum jpeg_status declined; /* why the indexed decoder would not take a JPEG, or JPEG_OK */
     bool note_is_new;
@@ -50,7 +51,8 @@ struct decoder {
 
 struct codec {
     int (*open)(struct decoder *decoder, struct error *err);
-    int (*read)(struct decoder *decoder, struct rect area, struct row_sink sink, struct error *err);
+    int (*read)(struct decoder *decoder, int halvings, struct rect area, struct row_sink sink,
+                struct error *err);
     void (*close)(struct decoder *decoder); /* also after a failed open */
 };
 
@@ -60,13 +62,16 @@ static inline size_t note_limit(size_t size)
     return size / 16 + 64;
 }
 
+bool note_has_index(struct note note);
+
 /* How many of a sample's first bytes are enough to open it, given this note. */
 size_t decoder_head_size(struct note note, size_t size);
 
 int decoder_open(struct decoder *decoder, struct error *err);
 
-/* Gives the sink exactly `area`. Once per decoder. */
-int decoder_read(struct decoder *decoder, struct rect area, struct row_sink sink,
+/* Gives the sink exactly `area` of the image, after its sides have been halved (rounding up) so
+ * many times. Once per decoder. */
+int decoder_read(struct decoder *decoder, int halvings, struct rect area, struct row_sink sink,
                  struct error *err);
 
 /* Call it whether or not decoder_open() succeeded, before the arena is rewound. */

@@ -16,14 +16,14 @@ static uint32_t number_of(struct note note)
     return number;
 }
 
-static bool has_index(struct note note)
+bool note_has_index(struct note note)
 {
     return note.size > NUMBER_SIZE;
 }
 
-size_t indexed_head_size(struct note note, size_t size)
+size_t decoder_head_size(struct note note, size_t size)
 {
-    return has_index(note) ? MIN(number_of(note), size) : size;
+    return note_has_index(note) ? MIN(number_of(note), size) : size;
 }
 
 static int report_stale(struct decoder *decoder, struct error *err)
@@ -68,33 +68,36 @@ static int open_indexed(struct decoder *decoder, struct error *err)
     if (!header)
         return -1;
     enum jpeg_status status =
-        jpeg_parse(header, decoder->data, indexed_head_size(decoder->note, decoder->size));
+        jpeg_parse(header, decoder->data, decoder_head_size(decoder->note, decoder->size));
     if (status != JPEG_OK)
         return decoder->note.size ? report_stale(decoder, err) : hand_on(decoder, status, err);
     if (!decoder->note.size && make_note(decoder, header, err) < 0)
         return -1;
 
     uint32_t number = number_of(decoder->note);
-    if (!has_index(decoder->note) && number > JPEG_OK && number < JPEG_STATUS_COUNT)
+    if (!note_has_index(decoder->note) && number > JPEG_OK && number < JPEG_STATUS_COUNT)
         return hand_on(decoder, number, err);
-    if (!has_index(decoder->note) || number != header->scan_offset)
+    if (!note_has_index(decoder->note) || number != header->scan_offset)
         return report_stale(decoder, err);
     decoder->path = decoder->note_is_new ? PATH_FIRST_VISIT : PATH_INDEXED;
     decoder->width = header->width;
     decoder->height = header->height;
     decoder->channels = header->channels;
+    decoder->most_halvings = JPEG_MAX_HALVINGS;
     return 0;
 }
 
-static int read_indexed(struct decoder *decoder, struct rect area, struct row_sink sink,
-                        struct error *err)
+static int read_indexed(struct decoder *decoder, int halvings, struct rect area,
+                        struct row_sink sink, struct error *err)
 {
     struct fetcher fetcher = decoder->fetcher;
     struct jpeg_source source = {.header = decoder->state,
                                  .index = decoder->note.data + NUMBER_SIZE,
                                  .index_size = decoder->note.size - NUMBER_SIZE,
                                  .data = decoder->data,
-                                 .size = decoder->size};
+                                 .size = decoder->size,
+                                 .halvings = halvings};
+    area = jpeg_full_size(source.header, area, halvings);
     void *scratch = arena_alloc(decoder->arena, jpeg_decode_scratch_size(source.header, area), err);
     if (!scratch)
         return -1;

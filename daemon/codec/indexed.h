@@ -8,6 +8,3 @@
 #include "daemon/codec/codec.h"
 
 extern const struct codec indexed_codec;
-
-/* The size of the headers if the note has an index, else all of `size`. */
-size_t indexed_head_size(struct note note, size_t size);

@@ -77,6 +77,17 @@ static int guarded(int (*step)(struct jpeg *), struct jpeg *jpeg, struct error *
     return step(jpeg);
 }
 
+static bool has_usual_sampling(const struct jpeg_decompress_struct *info)
+{
+    for (int c = 0; c < info->num_components; c++) {
+        const jpeg_component_info *component = &info->comp_info[c];
+        int most = c == 0 && info->num_components > 1 ? 2 : 1;
+        if (component->h_samp_factor > most || component->v_samp_factor > most)
+            return false;
+    }
+    return true;
+}
+
 static int read_header(struct jpeg *jpeg)
 {
     struct jpeg_decompress_struct *info = &jpeg->info;
@@ -94,6 +105,9 @@ static int read_header(struct jpeg *jpeg)
     jpeg->decoder->width = (int)info->image_width;
     jpeg->decoder->height = (int)info->image_height;
     jpeg->decoder->channels = info->num_components == 1 ? 1 : 3;
+    /* With other samplings, whether libjpeg refuses a file can depend on the scale. */
+    jpeg->decoder->most_halvings =
+        info->num_components == 1 || has_usual_sampling(info) ? JPEG_MAX_HALVINGS : 0;
     return 0;
 }
 
@@ -129,16 +143,11 @@ static bool scan_is_whole(const struct jpeg_source_mgr *source)
  * blocks of an unfinished progressive file, which looks at their neighbours. */
 static bool can_leave_out(const struct jpeg_decompress_struct *info)
 {
-    for (int c = 0; c < info->num_components; c++) {
-        const jpeg_component_info *component = &info->comp_info[c];
-        int most = c == 0 && info->num_components > 1 ? 2 : 1;
-        if (component->h_samp_factor > most || component->v_samp_factor > most)
-            return false;
-        for (int k = 0; info->coef_bits && k < DCTSIZE2; k++)
+    for (int c = 0; info->coef_bits && c < info->num_components; c++)
+        for (int k = 0; k < DCTSIZE2; k++)
             if (info->coef_bits[c][k] != 0)
                 return false;
-    }
-    return info->err->num_warnings == 0;
+    return has_usual_sampling(info) && info->err->num_warnings == 0;
 }
 
 /* Returns the first column that libjpeg will give. It treats the edges of a crop as the image's
@@ -147,7 +156,8 @@ static int crop_columns(struct jpeg *jpeg)
 {
     int margin = jpeg->info.max_h_samp_factor > 1 ? 4 : 0;
     JDIMENSION left = MAX(jpeg->area.x - margin, 0);
-    JDIMENSION width = MIN(jpeg->area.x + jpeg->area.width + margin, jpeg->decoder->width) - left;
+    JDIMENSION width =
+        MIN(jpeg->area.x + jpeg->area.width + margin, (int)jpeg->info.output_width) - left;
     jpeg_crop_scanline(&jpeg->info, &left, &width);
     return (int)left;
 }
@@ -253,10 +263,11 @@ static int read_area(struct jpeg *jpeg)
     return 0;
 }
 
-static int read_jpeg(struct decoder *decoder, struct rect area, struct row_sink sink,
+static int read_jpeg(struct decoder *decoder, int halvings, struct rect area, struct row_sink sink,
                      struct error *err)
 {
     struct jpeg *jpeg = decoder->state;
+    jpeg->info.scale_denom = 1U << halvings;
     jpeg->area = area;
     jpeg->sink = sink;
     return guarded(read_area, jpeg, err);

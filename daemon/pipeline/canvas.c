@@ -13,10 +13,11 @@ static void reset(struct canvas *canvas, int width, int height)
                                          .window = {0, 0, width, height}};
 }
 
-void canvas_init(struct canvas *canvas, struct decoder *decoder)
+void canvas_init(struct canvas *canvas, struct decoder *decoder, bool reduce)
 {
     *canvas = (struct canvas){.arena = decoder->arena, .dsp = decoder->dsp, .decoder = decoder};
     reset(canvas, decoder->width, decoder->height);
+    canvas->most_halvings = reduce ? decoder->most_halvings : 0;
 }
 
 static void take_rows(void *render, const struct planes *strip)
@@ -24,8 +25,31 @@ static void take_rows(void *render, const struct planes *strip)
     render_rows(render, strip);
 }
 
+/* Moves both ends of a span to the nearest edge between reduced pixels. */
+static void halve_span(int *start, int *length, int halvings)
+{
+    int half = 1 << halvings >> 1, end = (*start + *length + half) >> halvings;
+    *start = (*start + half) >> halvings;
+    *length = end - *start;
+}
+
+/* Leaves the decoder as much of the resize as keeps two of its pixels for each of ours, both ways.
+ * Then no edge moves by more than a quarter of an output pixel. Returns the halvings. */
+static int reduce(struct canvas *canvas)
+{
+    struct geometry *geometry = &canvas->geometry;
+    int halvings = geometry->filter == FILTER_NEAREST ? 0 : canvas->most_halvings;
+    while (halvings > 0 && (geometry->in_width >> halvings < 2 * geometry->width ||
+                            geometry->in_height >> halvings < 2 * geometry->height))
+        halvings--;
+    halve_span(&canvas->left, &geometry->in_width, halvings);
+    halve_span(&canvas->top, &geometry->in_height, halvings);
+    return halvings;
+}
+
 int canvas_store(struct canvas *canvas, const struct store *store, void *out, struct error *err)
 {
+    int halvings = canvas->decoder ? reduce(canvas) : 0;
     int channels = canvas->decoder ? canvas->decoder->channels : canvas->pixels.channels;
     void *scratch = arena_alloc(canvas->arena, render_size(&canvas->geometry, channels), err);
     if (!scratch)
@@ -36,7 +60,8 @@ int canvas_store(struct canvas *canvas, const struct store *store, void *out, st
     area.x += canvas->left;
     area.y += canvas->top;
     if (canvas->decoder)
-        return decoder_read(TAKE(canvas->decoder), area, (struct row_sink){take_rows, render}, err);
+        return decoder_read(TAKE(canvas->decoder), halvings, area,
+                            (struct row_sink){take_rows, render}, err);
 
     struct planes part = canvas->pixels;
     for (int c = 0; c < channels; c++)

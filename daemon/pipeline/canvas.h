@@ -11,6 +11,7 @@ struct canvas {
     struct arena *arena;
     const struct dsp *dsp;
     struct decoder *decoder; /* the source, until it has been read; then `pixels` is */
+    int most_halvings;       /* that it may be asked for */
     struct planes pixels;
     int left, top; /* where the geometry's input begins in the source */
     struct geometry geometry;
@@ -31,8 +32,8 @@ struct border {
     uint8_t fill[3];
 };
 
-/* The decoder is open. */
-void canvas_init(struct canvas *canvas, struct decoder *decoder);
+/* The decoder is open. With `reduce`, it may do a part of the first resize, which is not exact. */
+void canvas_init(struct canvas *canvas, struct decoder *decoder, bool reduce);
 
 static inline struct size canvas_size(const struct canvas *canvas)
 {

@@ -109,7 +109,9 @@ static int prepare_store(struct plan *plan, const Pb__OpenStream *open,
 
 int plan_init(struct plan *plan, const Pb__OpenStream *open, struct error *err)
 {
-    *plan = (struct plan){.dtype = open->dtype, .ragged = open->ragged};
+    *plan = (struct plan){.dtype = open->dtype,
+                          .ragged = open->ragged,
+                          .reduce = open->decode == PB__DECODE__DECODE_FAST};
     if (check_options(open, err) < 0)
         return -1;
     struct outlook outlook = {0};

@@ -18,6 +18,7 @@ struct plan {
     Pb__Dtype dtype;
     struct store store;
     bool ragged;
+    bool reduce; /* decode="fast" */
 };
 
 /* Refuses, by name, whatever in `open` this daemon does not know. Clear the plan either way. */

@@ -98,6 +98,10 @@ static int prepare_read(const struct source *source, struct worker *worker, stru
     sample->size = sample->where.length;
     if (sample->size > WHOLE_READ_BYTES)
         sample->size = decoder_head_size(sample->note, sample->size);
+    if (!sample->picture && sample->note.size)
+        sample->size = 0; /* there is nothing to do */
+    else if (!sample->picture && unsettled_ns(sample) > 0)
+        usleep(divide_up(unsettled_ns(sample), 1000)); /* since keeping the index is the point */
     sample->settled = unsettled_ns(sample) == 0;
     sample->bytes = arena_alloc(&worker->arena, sample->size, &sample->error);
     return sample->bytes ? 0 : -1;
@@ -172,7 +176,7 @@ static int transform(const struct source *source, struct decoder *decoder, struc
 {
     const struct plan *plan = &source->plan;
     struct canvas canvas;
-    canvas_init(&canvas, decoder);
+    canvas_init(&canvas, decoder, plan->reduce);
     if (plan_apply(plan, &canvas, sample->draws, err) < 0)
         return -1;
     if (!plan->size.width) {
@@ -201,12 +205,20 @@ static struct decoder make_decoder(struct loading *loading)
     };
 }
 
-static void remember(const struct loading *loading, struct note note)
+/* Opens the decoder, and keeps the note that this may make. */
+static int open_decoder(const struct loading *loading, struct decoder *decoder)
 {
-    const struct sample *sample = loading->sample;
-    if (!sample->settled ||
-        !index_store_keep(&loading->source->engine->index, identify(sample), note.data, note.size))
+    struct sample *sample = loading->sample;
+    struct index_store *store = &loading->source->engine->index;
+    int result = decoder_open(decoder, &sample->error);
+    sample->indexing = decoder->path == PATH_LIBJPEG ? INDEXING_DECLINED : INDEXING_BUILT;
+    if (decoder->note_is_new &&
+        !(sample->settled &&
+          index_store_keep(store, identify(sample), decoder->note.data, decoder->note.size))) {
+        sample->indexing = INDEXING_NOT_KEPT;
         tally_add(&loading->worker->tally.not_kept, 1);
+    }
+    return result;
 }
 
 /* False if the sample's note proved stale. */
@@ -214,13 +226,15 @@ static bool decode(const struct source *source, struct worker *worker, struct sa
 {
     if (failed(sample) || (sample->file.failure && file_error(&sample->file, &sample->error)))
         return true;
+    if (!sample->picture && sample->note.size) {
+        sample->indexing = note_has_index(sample->note) ? INDEXING_FOUND : INDEXING_DECLINED;
+        return true;
+    }
     struct arena_mark mark = worker->arena.top;
     struct loading loading = {source, worker, sample};
     struct decoder decoder = make_decoder(&loading);
-    int result = decoder_open(&decoder, &sample->error);
-    if (decoder.note_is_new)
-        remember(&loading, decoder.note);
-    if (result == 0 && transform(source, &decoder, sample, &sample->error) == 0)
+    if (open_decoder(&loading, &decoder) == 0 && sample->picture &&
+        transform(source, &decoder, sample, &sample->error) == 0)
         tally_decode(&worker->tally, decoder.path, decoder.declined);
     decoder_close(&decoder);
     sample->wanted = arena_take_wanted(&worker->arena);

@@ -9,13 +9,22 @@ struct picture {
     struct size size;
 };
 
+enum indexing {
+    INDEXING_BUILT,
+    INDEXING_FOUND,
+    INDEXING_DECLINED,
+    INDEXING_NOT_KEPT,
+    INDEXING_COUNT,
+};
+
 struct sample {
     uint64_t index;
     struct draws draws;
-    struct picture *picture;
+    struct picture *picture; /* NULL if the sample is only to be indexed */
 
-    struct error error; /* ERROR_NONE after a success */
-    uint64_t wanted;    /* if not 0, it failed only for want of this much work memory */
+    struct error error;     /* ERROR_NONE after a success */
+    uint64_t wanted;        /* if not 0, it failed only for want of this much work memory */
+    enum indexing indexing; /* after a success with no picture */
 
     struct sample_source where;
     struct file file;

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include "daemon/pipeline/indexer.h"
 #include "daemon/pipeline/opening.h"
 #include "daemon/server/server.h"
 #include "daemon/server/status.h"
@@ -80,6 +81,19 @@ static int open_stream(struct client *client, const Pb__OpenStream *open, int li
     return 0;
 }
 
+static int build_index(struct client *client, const Pb__BuildIndex *request, int listing,
+                       struct error *err)
+{
+    if (client->indexer)
+        return error_set(err, ERROR_PROTOCOL, "a connection builds only one index");
+    client->indexer =
+        indexer_start(&client->server->engine, &client->outbox, request, listing, err);
+    if (!client->indexer)
+        outbox_fail(&client->outbox, err, 0);
+    server_clients_changed(client->server);
+    return 0;
+}
+
 static int send_status(struct client *client, struct error *err)
 {
     AUTO_FREE char *json = status_json(client->server);
@@ -120,6 +134,8 @@ static int dispatch(struct client *client, const Pb__ClientMessage *message, int
         return check_stream(client, err) ?: stream_release(client->stream, message->release, err);
     case PB__CLIENT_MESSAGE__BODY_GET_STATUS:
         return send_status(client, err);
+    case PB__CLIENT_MESSAGE__BODY_BUILD_INDEX:
+        return build_index(client, message->build_index, fd, err);
     case PB__CLIENT_MESSAGE__BODY_STOP:
         server_stop(server, "asked to");
         return 0;
@@ -242,6 +258,8 @@ void client_close(struct client *client)
 {
     if (client->stream)
         stream_close(TAKE(client->stream));
+    if (client->indexer)
+        indexer_close(TAKE(client->indexer));
     scans_leave(&client->scan);
     uv_close((uv_handle_t *)&client->socket_poll, on_handle_closed);
     if (client->pidfd >= 0)

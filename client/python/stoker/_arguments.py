@@ -118,6 +118,7 @@ _OPTIONS: dict[str, Callable[[str, Any], object]] = {
     "on_error": text,
     "compute": text,
     "cache": text,
+    "decode": text,
     "socket": path,
 }
 

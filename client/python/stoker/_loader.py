@@ -33,6 +33,7 @@ class Loader:
         on_error: "raise" a SampleError for a bad file, or "replace" it and warn.
         compute: "auto", "cpu" or "gpu".
         cache: "auto", "none", "memory" or "disk".
+        decode: "exact", or "fast" to decode photos far larger than their output at reduced size.
         socket: the daemon's socket. By default $STOKER_SOCKET, else one is found or started.
     """
 
@@ -55,6 +56,7 @@ class Loader:
         on_error: str = "raise",
         compute: str = "auto",
         cache: str = "auto",
+        decode: str = "exact",
         socket: _arguments.Path | None = None,
     ) -> None:
         if not isinstance(dataset, Dataset):
@@ -78,6 +80,7 @@ class Loader:
             on_error=on_error,
             compute=compute,
             cache=cache,
+            decode=decode,
             socket=socket,
         )
         self.dataset = dataset

@@ -52,7 +52,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         seed: of the random steps. By default it is drawn from `generator`, else from torch's own.
         rank, world_size: by default the sampler's, else the process group's.
         pad: with distributed=True, repeat samples so that all ranks get as many.
-        on_error, compute, cache, socket: as for stoker.Loader.
+        on_error, compute, cache, decode, socket: as for stoker.Loader.
     """
 
     def __init__(
@@ -84,6 +84,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         on_error: str = "raise",
         compute: str = "auto",
         cache: str = "auto",
+        decode: str = "exact",
         socket: _arguments.Path | None = None,
         **kwargs: Any,
     ) -> None:
@@ -101,6 +102,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         self.on_error = on_error
         self.compute = compute
         self.cache = cache
+        self.decode = decode
         self.socket = socket
         self._check_arguments(dataset)
 
@@ -252,6 +254,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             on_error=self.on_error,
             compute=self.compute,
             cache=self.cache,
+            decode=self.decode,
             socket=self.socket,
         )
         random = any(step._random for step in steps)
