@@ -41,3 +41,20 @@ test(
   depends: [jpeg_fuzz, jpeg_seeds],
   timeout: 600,
 )
+
+index_fuzz = executable(
+  'index_fuzz',
+  ['index_fuzz.c', cache_sources, cache_support_sources],
+  c_args: fuzz_args + ['-O1'],
+  link_args: fuzz_args,
+  dependencies: [proto, threads],
+)
+index_seeds = executable('index_seeds', 'index_seeds.c')
+
+test(
+  'index fuzz',
+  find_program('run.sh'),
+  args: [meson.current_build_dir() / 'index', '-seed=1', '-runs=500'],
+  depends: [index_fuzz, index_seeds],
+  timeout: 600,
+)
