@@ -78,7 +78,7 @@ START_TEST(an_arena_charges_only_beyond_its_standing_block)
     uint8_t *blocks[COUNT_OF(sizes)];
     struct arena arena;
     budget_init(&budget, 4 * ARENA_STANDING);
-    ck_assert_int_eq(arena_init(&arena, &budget, &err), 0);
+    ck_assert_int_eq(arena_init(&arena, &budget, ARENA_STANDING, &err), 0);
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         blocks[i] = arena_alloc(&arena, sizes[i], &err);
         ck_assert(blocks[i] && (uintptr_t)blocks[i] % 64 == 0);
@@ -103,7 +103,7 @@ START_TEST(what_an_arena_was_refused_it_can_reserve)
 {
     struct arena arena;
     budget_init(&budget, 3 * ARENA_STANDING);
-    ck_assert_int_eq(arena_init(&arena, &budget, &err), 0);
+    ck_assert_int_eq(arena_init(&arena, &budget, ARENA_STANDING, &err), 0);
     ck_assert(budget_try(&budget, BUDGET_WORK, ARENA_STANDING));
     ck_assert_int_eq(arena_charge(&arena, ARENA_STANDING, &err), 0);
     ck_assert(!arena_alloc(&arena, ARENA_STANDING, &err) && err.code == ERROR_MEMORY);

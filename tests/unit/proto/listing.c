@@ -1,4 +1,4 @@
-#include "proto/listing.h"
+#include "proto/listing_builder.h"
 
 #include <xxhash.h>
 
