@@ -46,6 +46,7 @@ static void set_up(void)
 static void tear_down(void)
 {
     pool_stop(&pool);
+    uv_close((uv_handle_t *)&pool.timer, NULL);
     uv_close((uv_handle_t *)&mailbox.bell, NULL);
     uv_run(&loop, UV_RUN_DEFAULT);
     ck_assert_int_eq(uv_loop_close(&loop), 0);
