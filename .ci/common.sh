@@ -3,6 +3,7 @@
 
 build_packages=(
     gcc
+    libarchive-dev
     libc6-dev
     libjpeg-dev
     libjson-c-dev

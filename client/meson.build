@@ -13,6 +13,7 @@ client = declare_dependency(
       'lib/batch.c',
       'lib/cursor.c',
       'lib/dataset.c',
+      'lib/dataset_bytes.c',
       'lib/dataset_join.c',
       'lib/feed.c',
       'lib/link.c',

@@ -85,14 +85,48 @@ stoker_status stoker_dataset_from_folder(const char *root, const stoker_options 
                                          stoker_dataset **dataset);
 stoker_status stoker_dataset_wait(stoker_dataset *dataset, int timeout_ms);
 
+/* The same, with labels by the place of each folder's name in `classes`: names back to back, each
+ * ended by a NUL. A class may be missing or empty, but a folder that is not named is an error. */
+stoker_status stoker_dataset_from_classes(const char *root, const char *classes,
+                                          size_t classes_size, const stoker_options *options,
+                                          stoker_dataset **dataset);
+
+/* Tar files in WebDataset's layout, named as for stoker_dataset_from_files(). The daemon lists them
+ * like a folder. `image` is the extension of a sample's image, or several with ";" between, or NULL
+ * for any image's. `label` is that of its integer label, "" for none, or NULL for "cls" if any. */
+stoker_status stoker_dataset_from_shards(const char *root, const char *names, size_t names_size,
+                                         const char *image, const char *label,
+                                         const stoker_options *options, stoker_dataset **dataset);
+
 /* `count` files and their labels, usable at once and with no daemon. `names` holds the paths back
  * to back, each ended by a NUL, in `names_size` bytes. They are absolute, or relative to `root`. */
 stoker_status stoker_dataset_from_files(const char *root, const char *names, size_t names_size,
                                         const int64_t *labels, size_t count,
                                         stoker_dataset **dataset);
 
+/* Images that lie inside larger files. Once a file has changed, its samples are bad. */
+typedef struct stoker_range {
+    uint64_t file; /* its place in `names` */
+    uint64_t offset, length;
+} stoker_range;
+
+stoker_status stoker_dataset_from_ranges(const char *root, const char *names, size_t names_size,
+                                         const stoker_range *ranges, const int64_t *labels,
+                                         size_t count, stoker_dataset **dataset);
+
+/* Images in this process's memory, which are copied once, into memory that the daemon shares. */
+typedef struct stoker_image {
+    const void *data;
+    size_t size;
+    uint32_t width, height; /* of packed 8-bit grey or RGB pixels; both 0 for a file's bytes */
+} stoker_image;
+
+stoker_status stoker_dataset_from_memory(const stoker_image *images, const int64_t *labels,
+                                         size_t count, stoker_dataset **dataset);
+
 /* The samples at `indices` (NULL: the first `count`), which may repeat, with new `labels` (NULL:
- * their own). Like a concatenation, it has no class names and does not need its source again. */
+ * their own). Like a concatenation, it keeps no class names, no members and no hold on its source.
+ */
 stoker_status stoker_dataset_select(const stoker_dataset *dataset, const int64_t *indices,
                                     const int64_t *labels, size_t count, stoker_dataset **selected);
 /* The samples of datasets of any kinds in turn. Its root is the deepest folder above all theirs. */
@@ -107,12 +141,21 @@ stoker_status stoker_dataset_load(const char *root, const void *saved, size_t si
 /* What these return lives as long as the dataset. An index out of range gives NULL. */
 size_t stoker_dataset_size(const stoker_dataset *dataset);
 const char *stoker_dataset_root(const stoker_dataset *dataset);               /* absolute */
-const char *stoker_dataset_name(const stoker_dataset *dataset, size_t index); /* as listed */
+const char *stoker_dataset_name(const stoker_dataset *dataset, size_t index); /* "" in memory */
 const int64_t *stoker_dataset_labels(const stoker_dataset *dataset);
 size_t stoker_dataset_class_count(const stoker_dataset *dataset);
 const char *stoker_dataset_class_name(const stoker_dataset *dataset, size_t index);
+/* The extensions of what shards hold beside the images, and "__key__". */
+const char *stoker_dataset_member_name(const stoker_dataset *dataset, size_t index);
+/* What the daemon passed over when it listed the dataset, or NULL. */
+const char *stoker_dataset_warning(const stoker_dataset *dataset);
 /* 32 hexadecimal digits over the names and labels, so equal for copies of a dataset. */
 const char *stoker_dataset_fingerprint(const stoker_dataset *dataset);
+
+/* Reads a sample's encoded image, or with `member` that member, in this process. The caller passes
+ * `*data` to free(). It is NULL if the sample has no such member. */
+stoker_status stoker_dataset_read(const stoker_dataset *dataset, size_t index, const char *member,
+                                  void **data, size_t *size);
 
 /* Loaders that use the dataset keep it alive. */
 void stoker_dataset_free(stoker_dataset *dataset);

@@ -1,5 +1,6 @@
 systemd = dependency('libsystemd', required: get_option('systemd'))
 daemon_dependencies = [
+  dependency('libarchive'),
   dependency('libuv'),
   dependency('liburing'),
   libjpeg,
@@ -27,6 +28,8 @@ daemon_sources = cache_sources + files(
   'dataset/folder.c',
   'dataset/order.c',
   'dataset/root.c',
+  'dataset/shards.c',
+  'dataset/tar.c',
   'io/reader.c',
   'output/ring.c',
   'output/slot.c',

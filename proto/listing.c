@@ -10,16 +10,18 @@ static bool header_fits(const struct listing_header *header, size_t size)
     /* No count is above the size, so the sum below cannot overflow. */
     if (header->magic != LISTING_MAGIC || header->samples > size || header->files > size ||
         header->classes > size || header->text_size > size || header->text_size == 0 ||
-        header->memory_size > size || header->memory_size % sizeof(uint64_t) != 0)
+        header->member_names > size || header->memory_size > size ||
+        header->memory_size % sizeof(uint64_t) != 0)
         return false;
     if (header->extents ? header->extents != header->samples : header->files != header->samples)
         return false;
-    if (header->stamps && header->stamps != header->files)
+    if ((header->stamps && header->stamps != header->files) ||
+        (header->members && header->members != header->samples))
         return false;
-    return size == sizeof(*header) + header->memory_size + header->samples * sizeof(int64_t) +
-                       header->extents * sizeof(struct extent) +
-                       (header->stamps + header->files + header->classes) * sizeof(uint64_t) +
-                       header->text_size;
+    uint64_t words = header->samples + header->members + header->stamps + header->files +
+                     header->classes + header->member_names;
+    return size == sizeof(*header) + header->memory_size + words * sizeof(uint64_t) +
+                       header->extents * sizeof(struct extent) + header->text_size;
 }
 
 int listing_view(struct listing *listing, struct mapping mapping, struct error *err)
@@ -33,9 +35,11 @@ int listing_view(struct listing *listing, struct mapping mapping, struct error *
     listing->memory = (const uint8_t *)(header + 1);
     listing->labels = (const int64_t *)(listing->memory + header->memory_size);
     listing->extents = (const struct extent *)(listing->labels + header->samples);
-    listing->stamps = (const uint64_t *)(listing->extents + header->extents);
+    listing->members = (const uint64_t *)(listing->extents + header->extents);
+    listing->stamps = listing->members + header->members;
     listing->names = listing->stamps + header->stamps;
-    listing->text = (const char *)(listing->names + header->files + header->classes);
+    listing->text =
+        (const char *)(listing->names + header->files + header->classes + header->member_names);
     return 0;
 }
 
@@ -62,6 +66,11 @@ static const char *name_at(const struct listing *listing, uint64_t entry)
     return offset < listing->header.text_size ? listing->text + offset : "";
 }
 
+static bool in_memory(const struct listing *listing, uint64_t offset, uint64_t length)
+{
+    return offset <= listing->header.memory_size && length <= listing->header.memory_size - offset;
+}
+
 struct extent listing_extent(const struct listing *listing, uint64_t index)
 {
     return listing->header.extents ? listing->extents[index]
@@ -76,8 +85,7 @@ struct sample_source listing_sample(const struct listing *listing, uint64_t inde
     if (extent.file < header->files) {
         source.name = name_at(listing, extent.file);
         source.stamp = header->stamps ? listing->stamps[extent.file] : 0;
-    } else if (extent.file == IN_MEMORY && extent.offset <= header->memory_size &&
-               extent.length <= header->memory_size - extent.offset) {
+    } else if (extent.file == IN_MEMORY && in_memory(listing, extent.offset, extent.length)) {
         source.memory = listing->memory + extent.offset;
     }
     return source;
@@ -88,11 +96,46 @@ const char *listing_class(const struct listing *listing, uint64_t index)
     return name_at(listing, listing->header.files + index);
 }
 
+const char *listing_member_name(const struct listing *listing, uint64_t number)
+{
+    return name_at(listing, listing->header.files + listing->header.classes + number);
+}
+
+bool listing_member(const struct listing *listing, uint64_t index, uint64_t number,
+                    struct sample_source *source)
+{
+    struct member member = {.last = listing->header.members == 0};
+    for (uint64_t at = member.last ? 0 : listing->members[index];
+         !member.last && in_memory(listing, at, sizeof(member));) {
+        memcpy(&member, listing->memory + at, sizeof(member));
+        at += sizeof(member);
+        bool follows = member.offset == IN_MEMORY;
+        if (member.name == number) {
+            *source = listing_sample(listing, index);
+            source->offset = member.offset;
+            source->length = member.length;
+            source->memory = follows ? listing->memory + at : NULL;
+            return !follows || in_memory(listing, at, member.length);
+        }
+        at += follows ? member.length : 0;
+    }
+    return false;
+}
+
 uint64_t listing_stamp(const struct stat *status)
 {
     const int64_t facts[] = {status->st_size, status->st_mtim.tv_sec, status->st_mtim.tv_nsec,
                              status->st_ctim.tv_sec, status->st_ctim.tv_nsec};
     return XXH3_64bits(facts, sizeof(facts)) | 1;
+}
+
+int listing_check_stamp(const struct sample_source *source, const struct stat *status,
+                        struct error *err)
+{
+    if (source->stamp && source->stamp != listing_stamp(status))
+        return error_set(err, ERROR_SAMPLE,
+                         "the file has changed since it was indexed; make the dataset again");
+    return 0;
 }
 
 struct sample_path listing_path(const struct listing *listing, const char *root, uint64_t index)

@@ -7,9 +7,25 @@
 
 #define PIECE_BYTES MIB /* what moves into the memfd at a time */
 
+/* In the order of the memfd. */
+#define SECTIONS(builder)                                                                         \
+    {                                                                                             \
+        &(builder)->pending, &(builder)->labels, &(builder)->extents, &(builder)->members,        \
+            &(builder)->stamps, &(builder)->files, &(builder)->classes, &(builder)->member_names, \
+            &(builder)->text                                                                      \
+    }
+
 static bool failed(const struct listing_builder *builder)
 {
     return builder->error.code != ERROR_NONE;
+}
+
+int listing_builder_check(const struct listing_builder *builder, struct error *err)
+{
+    if (!failed(builder))
+        return 0;
+    *err = builder->error;
+    return -1;
 }
 
 /* Columns are mappings, which grow without a copy and can be given back piece by piece. */
@@ -84,6 +100,11 @@ void listing_add_class(struct listing_builder *builder, const char *name)
     add_name(builder, &builder->classes, "", name);
 }
 
+void listing_add_member_name(struct listing_builder *builder, const char *name)
+{
+    add_name(builder, &builder->member_names, "", name);
+}
+
 uint64_t listing_add_file(struct listing_builder *builder, const char *folder, const char *name)
 {
     uint64_t number = listing_file_count(builder);
@@ -123,6 +144,11 @@ void listing_add_sample(struct listing_builder *builder, int64_t label, const st
     append(builder, &builder->labels, &label, sizeof(label));
     if (extent)
         append(builder, &builder->extents, extent, sizeof(*extent));
+}
+
+void listing_begin_members(struct listing_builder *builder)
+{
+    append(builder, &builder->members, &builder->memory_size, sizeof(builder->memory_size));
 }
 
 static void hash_number(XXH3_state_t *state, uint64_t number)
@@ -191,20 +217,16 @@ int listing_seal(struct listing_builder *builder, struct error *err)
                                     .memory_size = builder->memory_size,
                                     .samples = listing_sample_count(builder),
                                     .extents = builder->extents.size / sizeof(struct extent),
+                                    .members = builder->members.size / sizeof(uint64_t),
+                                    .member_names = builder->member_names.size / sizeof(uint64_t),
                                     .stamps = builder->stamps.size / sizeof(uint64_t),
                                     .files = listing_file_count(builder),
                                     .classes = builder->classes.size / sizeof(uint64_t),
                                     .text_size = builder->text.size};
-    struct column *sections[] = {&builder->pending, &builder->labels, &builder->extents,
-                                 &builder->stamps,  &builder->files,  &builder->classes,
-                                 &builder->text};
+    struct column *sections[] = SECTIONS(builder);
     for (size_t i = 0; i < COUNT_OF(sections); i++)
         move_out(builder, sections[i]);
-    if (failed(builder)) {
-        *err = builder->error;
-        return -1;
-    }
-    if (finish(builder->fd, &header, err) < 0)
+    if (listing_builder_check(builder, err) < 0 || finish(builder->fd, &header, err) < 0)
         return -1;
     builder->has_fd = false;
     return builder->fd;
@@ -212,9 +234,7 @@ int listing_seal(struct listing_builder *builder, struct error *err)
 
 void listing_builder_clear(struct listing_builder *builder)
 {
-    struct column *columns[] = {&builder->pending, &builder->labels, &builder->extents,
-                                &builder->stamps,  &builder->files,  &builder->classes,
-                                &builder->text};
+    struct column *columns[] = SECTIONS(builder);
     for (size_t i = 0; i < COUNT_OF(columns); i++)
         column_clear(columns[i]);
     if (builder->has_fd)

@@ -32,6 +32,19 @@ static inline ProtobufCBinaryData wire_text(const char *text)
     return (ProtobufCBinaryData){strlen(text), (uint8_t *)text};
 }
 
+/* Whether these are names back to back, each ended by a NUL, or nothing. */
+static inline bool wire_has_names(ProtobufCBinaryData bytes)
+{
+    return bytes.len == 0 || bytes.data[bytes.len - 1] == 0;
+}
+
+/* The one after `name` among them, the first after NULL, and NULL after the last. */
+static inline const char *wire_next_name(ProtobufCBinaryData names, const char *name)
+{
+    size_t offset = name ? name + strlen(name) + 1 - (const char *)names.data : 0;
+    return offset < names.len ? (const char *)names.data + offset : NULL;
+}
+
 /* Arguments for "%.*s". */
 #define WIRE_TEXT_ARGS(bytes) (int)(bytes).len, (bytes).len ? (const char *)(bytes).data : ""
 

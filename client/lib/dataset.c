@@ -5,6 +5,9 @@
 
 #include "client/lib/options.h"
 #include "client/lib/report.h"
+#include "proto/frame.h"
+
+#define MAX_NAMES_SIZE (FRAME_MAX_SIZE - MIB)
 
 #define AUTO_DATASET __attribute__((cleanup(free_dataset)))
 
@@ -64,29 +67,94 @@ static int adopt_listing(stoker_dataset *dataset, int *fd, struct error *err)
     return 0;
 }
 
-stoker_status stoker_dataset_from_folder(const char *root, const stoker_options *options,
-                                         stoker_dataset **result)
+static int prepare_listing(const char *root, const char *names, size_t names_size,
+                           const stoker_options *options, stoker_dataset **made, struct error *err)
+{
+    Pb__Root exists;
+    if (dataset_new(root, made, err) < 0 || dataset_describe_root(*made, &exists, err) < 0)
+        return -1;
+    if (names_size > MAX_NAMES_SIZE)
+        return error_set(err, ERROR_ARGUMENT,
+                         "the names of classes or shards take %.1f MiB, over the limit of %.0f",
+                         in_mib(names_size), in_mib(MAX_NAMES_SIZE));
+    if (!((*made)->names.data = malloc(names_size + 1)))
+        return error_no_memory(err);
+    if (((*made)->names.len = names_size) > 0)
+        memcpy((*made)->names.data, names, names_size);
+    return link_init(&(*made)->link, options ? options->socket : NULL, err);
+}
+
+stoker_status stoker_dataset_from_classes(const char *root, const char *classes,
+                                          size_t classes_size, const stoker_options *options,
+                                          stoker_dataset **result)
 {
     struct error err;
-    Pb__Root exists;
     AUTO_DATASET stoker_dataset *dataset = NULL;
-    if (dataset_new(root, &dataset, &err) < 0 ||
-        dataset_describe_root(dataset, &exists, &err) < 0 ||
-        link_init(&dataset->link, options ? options->socket : NULL, &err) < 0)
+    if (prepare_listing(root, classes, classes_size, options, &dataset, &err) < 0)
         return report(&err);
     *result = TAKE(dataset);
     return STOKER_OK;
 }
 
+stoker_status stoker_dataset_from_folder(const char *root, const stoker_options *options,
+                                         stoker_dataset **result)
+{
+    return stoker_dataset_from_classes(root, NULL, 0, options, result);
+}
+
+static int copy_text(char **copy, const char *text, struct error *err)
+{
+    return text && !(*copy = strdup(text)) ? error_no_memory(err) : 0;
+}
+
+stoker_status stoker_dataset_from_shards(const char *root, const char *names, size_t names_size,
+                                         const char *image, const char *label,
+                                         const stoker_options *options, stoker_dataset **result)
+{
+    struct error err;
+    AUTO_DATASET stoker_dataset *dataset = NULL;
+    if (prepare_listing(root, names, names_size, options, &dataset, &err) < 0 ||
+        copy_text(&dataset->image, image, &err) < 0 || copy_text(&dataset->label, label, &err) < 0)
+        return report(&err);
+    dataset->has_shards = true;
+    *result = TAKE(dataset);
+    return STOKER_OK;
+}
+
+static int ask_for_shards(stoker_dataset *dataset, Pb__Root *root, struct error *err)
+{
+    Pb__ListShards list = PB__LIST_SHARDS__INIT;
+    list.root = root;
+    list.shards = dataset->names;
+    list.image = wire_text(dataset->image ?: "");
+    list.label = wire_text(dataset->label ?: "");
+    list.unlabelled = dataset->label && !*dataset->label;
+    return session_send(dataset->link.session, CLIENT_MESSAGE(list_shards, LIST_SHARDS, &list), -1,
+                        err);
+}
+
 static int ask_for_listing(stoker_dataset *dataset, struct error *err)
 {
     Pb__Root root;
+    dataset->link.fresh = false;
+    if (dataset_describe_root(dataset, &root, err) < 0)
+        return -1;
+    if (dataset->has_shards)
+        return ask_for_shards(dataset, &root, err);
     Pb__ListFolder list = PB__LIST_FOLDER__INIT;
     list.root = &root;
-    dataset->link.fresh = false;
-    return dataset_describe_root(dataset, &root, err)
-               ?: session_send(dataset->link.session,
-                               CLIENT_MESSAGE(list_folder, LIST_FOLDER, &list), -1, err);
+    list.classes = dataset->names;
+    return session_send(dataset->link.session, CLIENT_MESSAGE(list_folder, LIST_FOLDER, &list), -1,
+                        err);
+}
+
+static int take_answer(stoker_dataset *dataset, struct incoming *incoming, struct error *err)
+{
+    ProtobufCBinaryData warning = incoming->message->listing->warning;
+    if (adopt_listing(dataset, &incoming->fd, err) < 0)
+        return -1;
+    dataset->warning = warning.len ? strndup((const char *)warning.data, warning.len) : NULL;
+    return 0;
 }
 
 static int await_listing(stoker_dataset *dataset, int64_t deadline, struct error *err)
@@ -100,7 +168,7 @@ static int await_listing(stoker_dataset *dataset, int64_t deadline, struct error
             return result;
         if (result != LINK_LOST &&
             incoming.message->body_case == PB__DAEMON_MESSAGE__BODY_LISTING &&
-            adopt_listing(dataset, &incoming.fd, err) < 0)
+            take_answer(dataset, &incoming, err) < 0)
             return -1;
     }
     return 1;
@@ -229,6 +297,17 @@ const char *stoker_dataset_class_name(const stoker_dataset *dataset, size_t inde
                                                        : NULL;
 }
 
+const char *stoker_dataset_member_name(const stoker_dataset *dataset, size_t index)
+{
+    const struct listing *listing = &dataset->listing;
+    return index < listing->header.member_names ? listing_member_name(listing, index) : NULL;
+}
+
+const char *stoker_dataset_warning(const stoker_dataset *dataset)
+{
+    return dataset->warning;
+}
+
 const char *stoker_dataset_fingerprint(const stoker_dataset *dataset)
 {
     return dataset->fingerprint;
@@ -247,5 +326,9 @@ void stoker_dataset_free(stoker_dataset *dataset)
     link_down(&dataset->link);
     listing_unmap(&dataset->listing);
     close_fd(&dataset->fd);
+    free(dataset->warning);
+    free(dataset->names.data);
+    free(dataset->image);
+    free(dataset->label);
     free(dataset);
 }

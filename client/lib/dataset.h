@@ -11,7 +11,13 @@ struct stoker_dataset {
     int fd; /* of the listing; -1 until it has come */
     struct listing listing;
     char fingerprint[33];
-    struct link link; /* while the daemon lists it */
+    char *warning;
+
+    /* While the daemon lists it. */
+    struct link link;
+    ProtobufCBinaryData names; /* of the shards, or else of the classes */
+    bool has_shards;
+    char *image, *label;
 };
 
 /* Seals the builder's listing into a new dataset. */

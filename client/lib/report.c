@@ -31,6 +31,13 @@ stoker_status report(const struct error *err)
     return (stoker_status) - (int)err->code;
 }
 
+stoker_status report_file(const char *path, const char *cause)
+{
+    snprintf(last_path, sizeof(last_path), "%s", path);
+    snprintf(last_message, sizeof(last_message), "%s: %s", path, cause);
+    return STOKER_ERROR_SAMPLE;
+}
+
 stoker_status report_bad_file(const char *path, ProtobufCBinaryData cause)
 {
     snprintf(last_path, sizeof(last_path), "%s", path);

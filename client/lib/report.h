@@ -7,6 +7,8 @@
 
 stoker_status report(const struct error *err);
 stoker_status report_bad_file(const char *path, ProtobufCBinaryData cause);
+/* For a file that was read outside a loader, where nothing can replace it. */
+stoker_status report_file(const char *path, const char *cause);
 
 /* For the internal convention of 1 done, 0 not yet, -1 failed. */
 static inline stoker_status report_progress(int result, const struct error *err)

@@ -23,6 +23,12 @@ struct identity identity_of(const struct stat *status, uint64_t offset, uint64_t
     return (struct identity){hash.low64, hash.high64};
 }
 
+struct identity identity_of_bytes(const void *data, size_t size)
+{
+    XXH128_hash_t hash = XXH3_128bits(data, size);
+    return (struct identity){hash.low64, hash.high64};
+}
+
 int64_t identity_unsettled_ns(const struct stat *status, int64_t now)
 {
     struct timespec changed = status->st_ctim;

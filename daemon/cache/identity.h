@@ -11,6 +11,8 @@ struct identity {
 };
 
 struct identity identity_of(const struct stat *status, uint64_t offset, uint64_t length);
+/* For a sample that has no file. */
+struct identity identity_of_bytes(const void *data, size_t size);
 
 /* Timestamps move in ticks, so a file that has just changed can change again and keep its identity.
  * Returns the nanoseconds from `now` (CLOCK_REALTIME) until that is over, or 0. Only what is read

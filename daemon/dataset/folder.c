@@ -21,13 +21,22 @@ struct folder {
     struct folder *parent, *next;
     dev_t device;
     ino_t inode;
-    struct names images, subfolders;
-    char path[]; /* relative to the root, which is "" */
+    unsigned depth;
+    struct names subfolders;
+    uint64_t first_image, images; /* among the builder's files */
+    char path[];                  /* relative to the root, which is "" */
+};
+
+struct given_class {
+    const char *name; /* first, for by_name() */
+    int64_t label;
 };
 
 struct scan {
     const struct root *root;
     int fd;
+    struct given_class *given;
+    size_t given_count;
     struct listing_builder builder;
 };
 
@@ -91,7 +100,6 @@ static void free_folders(struct folder **first)
     while (*first) {
         struct folder *folder = *first;
         *first = folder->next;
-        names_clear(&folder->images);
         names_clear(&folder->subfolders);
         free(folder);
     }
@@ -106,6 +114,7 @@ static struct folder *folder_new(struct folder *parent, const char *name)
     struct folder *folder = calloc(1, sizeof(*folder) + size);
     if (folder) {
         folder->parent = parent;
+        folder->depth = parent ? parent->depth + 1 : 0;
         snprintf(folder->path, size, "%s%s%s", above, *above ? "/" : "", name);
     }
     return folder;
@@ -145,23 +154,44 @@ static int cannot_list(const struct scan *scan, const struct folder *folder, str
                             *folder->path ? "/" : "", folder->path);
 }
 
-static int read_entries(const struct scan *scan, struct folder *folder, DIR *directory,
-                        struct error *err)
+static int by_offset(const void *left, const void *right, void *text)
 {
+    return compare_names((char *)text + *(const uint64_t *)left,
+                         (char *)text + *(const uint64_t *)right);
+}
+
+static uint64_t *name_offsets(struct scan *scan, uint64_t first)
+{
+    return (uint64_t *)scan->builder.files.data + first;
+}
+
+/* Images go straight into the builder and are sorted there, so that each name is held once. */
+static int read_entries(struct scan *scan, struct folder *folder, DIR *directory, struct error *err)
+{
+    folder->first_image = listing_file_count(&scan->builder);
     for (struct dirent *entry; errno = 0, entry = readdir(directory);) {
         if (entry->d_name[0] == '.')
             continue;
-        struct names *names = is_folder(directory, entry)          ? &folder->subfolders
-                              : has_image_extension(entry->d_name) ? &folder->images
-                                                                   : NULL;
-        if (names && names_add(names, entry->d_name, err) < 0)
-            return -1;
+        if (is_folder(directory, entry)) {
+            if (names_add(&folder->subfolders, entry->d_name, err) < 0)
+                return -1;
+        } else if (has_image_extension(entry->d_name)) {
+            listing_add_file(&scan->builder, folder->path, entry->d_name);
+        }
     }
-    return errno ? cannot_list(scan, folder, err) : 0;
+    if (errno)
+        return cannot_list(scan, folder, err);
+    if (listing_builder_check(&scan->builder, err) < 0)
+        return -1;
+    folder->images = listing_file_count(&scan->builder) - folder->first_image;
+    if (folder->images > 1)
+        qsort_r(name_offsets(scan, folder->first_image), folder->images, sizeof(uint64_t),
+                by_offset, scan->builder.text.data + strlen(folder->path));
+    return 0;
 }
 
 /* A folder that a link leads back to is left empty. */
-static int read_folder(const struct scan *scan, struct folder *folder, struct error *err)
+static int read_folder(struct scan *scan, struct folder *folder, struct error *err)
 {
     struct stat status;
     AUTO_CLOSE int fd =
@@ -182,12 +212,21 @@ static int read_folder(const struct scan *scan, struct folder *folder, struct er
 }
 
 /* Reads `first` and all that is beneath it, and returns how many folders that makes. */
-static ssize_t read_tree(const struct scan *scan, struct folder *first, struct error *err)
+static ssize_t read_tree(struct scan *scan, struct folder *first, struct error *err)
 {
-    ssize_t count = 0;
-    for (struct folder *folder = first, *last = first; folder; folder = folder->next, count++) {
+    ssize_t count = 1;
+    for (struct folder *folder = first, *last = first; folder; folder = folder->next) {
+        if (folder->depth > MAX_NESTING)
+            return error_set(err, ERROR_DATASET,
+                             "%s/%s: folders are nested deeper than the limit of %d",
+                             scan->root->path, first->path, MAX_NESTING);
         if (read_folder(scan, folder, err) < 0)
             return -1;
+        if ((count += (ssize_t)folder->subfolders.count) > MAX_CLASS_FOLDERS)
+            return error_set(err, ERROR_DATASET,
+                             "%s/%s: with links followed, this class has more folders than the "
+                             "limit of %d",
+                             scan->root->path, first->path, MAX_CLASS_FOLDERS);
         for (size_t i = 0; i < folder->subfolders.count; i++)
             if (!(last = last->next = folder_new(folder, folder->subfolders.items[i])))
                 return error_no_memory(err);
@@ -195,40 +234,96 @@ static ssize_t read_tree(const struct scan *scan, struct folder *first, struct e
     return count;
 }
 
-static size_t add_images(struct scan *scan, struct folder *folder, int64_t label)
-{
-    names_sort(&folder->images);
-    for (size_t i = 0; i < folder->images.count; i++) {
-        listing_add_file(&scan->builder, folder->path, folder->images.items[i]);
-        listing_add_sample(&scan->builder, label, NULL);
-    }
-    return folder->images.count;
-}
-
 /* torchvision sorts a class's folders by their whole paths, and then each one's files. */
-static int add_class(struct scan *scan, struct folder *top, size_t label, struct error *err)
+static int sort_folders(struct scan *scan, struct folder *first, size_t count, uint64_t images,
+                        struct error *err)
 {
-    AUTO_FOLDERS struct folder *first = folder_new(top, top->subfolders.items[label]);
-    ssize_t count = first ? read_tree(scan, first, err) : error_no_memory(err);
-    if (count <= 0)
-        return -1;
     AUTO_FREE char **paths = calloc(count, sizeof(*paths));
-    if (!paths)
+    AUTO_FREE uint64_t *offsets = calloc(images, sizeof(*offsets));
+    if (!paths || !offsets)
         return error_no_memory(err);
     struct names sorted = {.items = paths};
     for (struct folder *folder = first; folder; folder = folder->next)
-        paths[sorted.count++] = folder->path;
+        if (folder->images > 0)
+            paths[sorted.count++] = folder->path;
     names_sort(&sorted);
 
-    size_t images = 0;
-    for (size_t i = 0; i < sorted.count; i++)
-        images += add_images(scan, CONTAINER_OF(paths[i], struct folder, path), (int64_t)label);
+    uint64_t *end = offsets;
+    for (size_t i = 0; i < sorted.count; i++) {
+        const struct folder *folder = CONTAINER_OF(paths[i], struct folder, path);
+        end = mempcpy(end, name_offsets(scan, folder->first_image), folder->images * sizeof(*end));
+    }
+    memcpy(name_offsets(scan, listing_file_count(&scan->builder) - images), offsets,
+           images * sizeof(*offsets));
+    return 0;
+}
+
+static void add_samples(struct scan *scan, uint64_t count, int64_t label)
+{
+    for (uint64_t i = 0; i < count; i++)
+        listing_add_sample(&scan->builder, label, NULL);
+}
+
+/* Returns how many images it has. */
+static int64_t add_class(struct scan *scan, struct folder *top, const char *name, int64_t label,
+                         struct error *err)
+{
+    uint64_t before = listing_file_count(&scan->builder);
+    AUTO_FOLDERS struct folder *first = folder_new(top, name);
+    ssize_t count = first ? read_tree(scan, first, err) : error_no_memory(err);
+    if (count <= 0)
+        return -1;
+    uint64_t images = listing_file_count(&scan->builder) - before;
+    if (count > 1 && images > 0 && sort_folders(scan, first, count, images, err) < 0)
+        return -1;
+    add_samples(scan, images, label);
+    return (int64_t)images;
+}
+
+/* The client's classes, sorted by name. */
+static int take_classes(struct scan *scan, ProtobufCBinaryData names, struct error *err)
+{
+    if (!wire_has_names(names))
+        return error_set(err, ERROR_ARGUMENT, "each class's name must end with a NUL");
+    for (const char *name = NULL; (name = wire_next_name(names, name));)
+        scan->given_count++;
+    if (!(scan->given = calloc(scan->given_count + 1, sizeof(*scan->given))))
+        return error_no_memory(err);
+    int64_t label = 0;
+    for (const char *name = NULL; (name = wire_next_name(names, name)); label++) {
+        scan->given[label] = (struct given_class){name, label};
+        listing_add_class(&scan->builder, name);
+    }
+    qsort(scan->given, scan->given_count, sizeof(*scan->given), by_name);
+    for (size_t i = 1; i < scan->given_count; i++)
+        if (by_name(&scan->given[i - 1], &scan->given[i]) == 0)
+            return error_set(err, ERROR_ARGUMENT, "classes has \"%s\" twice", scan->given[i].name);
+    return 0;
+}
+
+static int add_given_class(struct scan *scan, struct folder *top, const char *name,
+                           struct error *err)
+{
+    const struct given_class *given =
+        bsearch(&name, scan->given, scan->given_count, sizeof(*given), by_name);
+    if (!given)
+        return error_set(err, ERROR_DATASET,
+                         "%s/%s: this folder is not among the %zu given classes; add it to them, "
+                         "or move it away",
+                         scan->root->path, name, scan->given_count);
+    return add_class(scan, top, name, given->label, err) < 0 ? -1 : 0;
+}
+
+static int add_found_class(struct scan *scan, struct folder *top, size_t label, struct error *err)
+{
+    const char *name = top->subfolders.items[label];
+    int64_t images = add_class(scan, top, name, (int64_t)label, err);
     if (images == 0)
         return error_set(err, ERROR_DATASET,
                          "%s/%s: this class's folder has no images (" EXTENSIONS ")",
-                         scan->root->path, first->path);
-    listing_add_class(&scan->builder, first->path);
-    return 0;
+                         scan->root->path, name);
+    listing_add_class(&scan->builder, name);
+    return images < 0 ? -1 : 0;
 }
 
 static int add_all(struct scan *scan, struct error *err)
@@ -238,25 +333,33 @@ static int add_all(struct scan *scan, struct error *err)
         return error_no_memory(err);
     if (read_folder(scan, top, err) < 0)
         return -1;
-    if (top->subfolders.count == 0 && add_images(scan, top, -1) == 0)
-        return error_set(err, ERROR_DATASET,
-                         "%s: the folder is empty: it has no class folders and no images "
-                         "(" EXTENSIONS ")",
-                         scan->root->path);
+    if (top->subfolders.count == 0)
+        add_samples(scan, top->images, -1);
+    else
+        scan->builder.files.size = 0; /* images beside class folders belong to no class */
     names_sort(&top->subfolders);
-    for (size_t label = 0; label < top->subfolders.count; label++)
-        if (add_class(scan, top, label, err) < 0)
+    for (size_t i = 0; i < top->subfolders.count; i++)
+        if ((scan->given_count ? add_given_class(scan, top, top->subfolders.items[i], err)
+                               : add_found_class(scan, top, i, err)) < 0)
             return -1;
+    if (listing_file_count(&scan->builder) == 0)
+        return error_set(err, ERROR_DATASET,
+                         "%s: the folder is empty: it has no class folders with images, and no "
+                         "images (" EXTENSIONS ")",
+                         scan->root->path);
     return 0;
 }
 
-int folder_list(const struct root *root, struct error *err)
+int folder_list(const Pb__ListFolder *request, struct error *err)
 {
-    AUTO_CLOSE int fd = root_open(root, err);
+    struct root root;
+    AUTO_CLOSE int fd = root_from_wire(&root, request->root, err) < 0 ? -1 : root_open(&root, err);
     if (fd < 0)
         return -1;
-    struct scan scan = {.root = root, .fd = fd};
-    int listing = add_all(&scan, err) < 0 ? -1 : listing_seal(&scan.builder, err);
+    struct scan scan = {.root = &root, .fd = fd};
+    int listing = take_classes(&scan, request->classes, err)
+                      ?: add_all(&scan, err) ?: listing_seal(&scan.builder, err);
     listing_builder_clear(&scan.builder);
+    free(scan.given);
     return listing;
 }

@@ -22,9 +22,13 @@ static bool failed(const struct sample *sample)
 
 static int check_extent(struct sample *sample, struct error *err)
 {
+    struct sample_source *where = &sample->where;
+    if (where->memory)
+        return 0;
     if (sample->file.failure)
         return file_error(&sample->file, err);
-    struct sample_source *where = &sample->where;
+    if (listing_check_stamp(where, &sample->file.status, err) < 0)
+        return -1;
     uint64_t size = sample->file.status.st_size;
     if (where->length == WHOLE_FILE && where->offset <= size)
         where->length = size - where->offset;
@@ -37,19 +41,28 @@ static int check_extent(struct sample *sample, struct error *err)
     return 0;
 }
 
+/* Leaves out the samples that lie in memory. */
+static size_t files_of(struct sample *samples, size_t count, struct file **files)
+{
+    size_t found = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!samples[i].where.memory)
+            files[found++] = &samples[i].file;
+    return found;
+}
+
 static void open_files(const struct source *source, struct worker *worker, struct sample *samples,
                        size_t count)
 {
-    struct file *files[MAX_JOB_SIZE] = {0};
     for (size_t i = 0; i < count; i++) {
         samples[i].error.code = ERROR_NONE;
         samples[i].wanted = 0;
         samples[i].setbacks = 0;
         samples[i].where = listing_sample(&source->listing, samples[i].index);
-        samples[i].file.name = samples[i].where.name;
-        files[i] = &samples[i].file;
+        samples[i].file = (struct file){.name = samples[i].where.name, .fd = -1};
     }
-    worker_open(worker, source->root_fd, files, count);
+    struct file *files[MAX_JOB_SIZE] = {0};
+    worker_open(worker, source->root_fd, files, files_of(samples, count, files));
     for (size_t i = 0; i < count; i++)
         check_extent(&samples[i], &samples[i].error);
 }
@@ -57,13 +70,24 @@ static void open_files(const struct source *source, struct worker *worker, struc
 static void close_files(struct worker *worker, struct sample *samples, size_t count)
 {
     struct file *files[MAX_JOB_SIZE] = {0};
-    for (size_t i = 0; i < count; i++)
-        files[i] = &samples[i].file;
-    worker_close(worker, files, count);
+    worker_close(worker, files, files_of(samples, count, files));
+}
+
+/* A file that is written after it was opened could give another sample's bytes. */
+static int check_unchanged(const struct sample *sample, struct error *err)
+{
+    struct stat status;
+    if (!sample->where.stamp)
+        return 0;
+    if (fstat(sample->file.fd, &status) < 0)
+        return error_from_errno(err, "cannot examine the file");
+    return listing_check_stamp(&sample->where, &status, err);
 }
 
 static struct identity identify(const struct sample *sample)
 {
+    if (sample->where.memory)
+        return identity_of_bytes(sample->where.memory, sample->where.length);
     return identity_of(&sample->file.status, sample->where.offset, sample->where.length);
 }
 
@@ -76,8 +100,11 @@ static int64_t unsettled_ns(const struct sample *sample)
 static int recall(struct engine *engine, struct arena *arena, struct sample *sample)
 {
     struct index_find find;
-    struct identity identity = identify(sample);
     sample->note = (struct note){0};
+    /* Only JPEGs have notes, so other images in memory need not be hashed. */
+    if (sample->where.memory && sample->where.memory[0] != 0xff)
+        return 0;
+    struct identity identity = identify(sample);
     if (!engine->use_index || sample->setbacks > 0 ||
         !index_store_find(&engine->index, identity, &find) ||
         find.size > note_limit(sample->where.length))
@@ -96,6 +123,11 @@ static int prepare_read(const struct source *source, struct worker *worker, stru
     if (recall(source->engine, &worker->arena, sample) < 0)
         return -1;
     sample->size = sample->where.length;
+    if (sample->where.memory) {
+        sample->bytes = (uint8_t *)sample->where.memory;
+        sample->settled = true;
+        return 0;
+    }
     if (sample->size > WHOLE_READ_BYTES)
         sample->size = decoder_head_size(sample->note, sample->size);
     if (!sample->picture && sample->note.size)
@@ -120,7 +152,7 @@ static size_t read_wave(const struct source *source, struct worker *worker, stru
         if (bytes > 0 && bytes + sample->where.length > WAVE_BYTES)
             break;
         bytes += sample->where.length;
-        if (prepare_read(source, worker, sample) == 0) {
+        if (prepare_read(source, worker, sample) == 0 && !sample->where.memory) {
             reads[read_count++] =
                 (struct read){&sample->file, sample->bytes, sample->where.offset, sample->size};
             tally_add(&worker->tally.bytes_read, sample->size);
@@ -142,7 +174,7 @@ static const uint8_t *fetch_part(void *context, size_t offset, size_t size, stru
     worker_read(loading->worker, &read, 1);
     tally_add(&loading->worker->tally.bytes_read, size);
     if (!sample->file.failure)
-        return data;
+        return check_unchanged(sample, err) < 0 ? NULL : data;
     file_error(&sample->file, err);
     return NULL;
 }
@@ -230,6 +262,8 @@ static bool decode(const struct source *source, struct worker *worker, struct sa
         sample->indexing = note_has_index(sample->note) ? INDEXING_FOUND : INDEXING_DECLINED;
         return true;
     }
+    if (check_unchanged(sample, &sample->error) < 0)
+        return true;
     struct arena_mark mark = worker->arena.top;
     struct loading loading = {source, worker, sample};
     struct decoder decoder = make_decoder(&loading);

@@ -123,8 +123,8 @@ static int dispatch(struct client *client, const Pb__ClientMessage *message, int
     case PB__CLIENT_MESSAGE__BODY_HELLO:
         return greet(client, message->hello, err);
     case PB__CLIENT_MESSAGE__BODY_LIST_FOLDER:
-        return scans_join(&server->scans, &server->engine.mailbox, &client->scan,
-                          message->list_folder, err);
+    case PB__CLIENT_MESSAGE__BODY_LIST_SHARDS:
+        return scans_join(&server->scans, &client->scan, message, err);
     case PB__CLIENT_MESSAGE__BODY_OPEN_STREAM:
         return open_stream(client, message->open_stream, fd, err);
     case PB__CLIENT_MESSAGE__BODY_REQUEST:

@@ -1,19 +1,30 @@
-/* Listings under way. Clients that ask for a folder while it is being listed share the result, so
+/* Listings under way. Clients that ask for a dataset while it is being listed share the result, so
  * eight ranks cost one scan. Nothing is kept afterwards. Loop thread only. */
 #pragma once
 
+#include "daemon/dataset/shards.h"
 #include "daemon/output/outbox.h"
-#include "daemon/system/mailbox.h"
+#include "daemon/pipeline/engine.h"
+
+struct scans {
+    struct engine *engine;
+    struct list running;
+    uint64_t started, joined; /* requests that began a scan, and those that shared another's */
+    struct shard_tally shards;
+};
 
 struct scan_waiter {
     struct list link;
     struct outbox *outbox;
+    struct scan *scan; /* while it is linked */
 };
 
+void scans_init(struct scans *scans, struct engine *engine);
 void scan_waiter_init(struct scan_waiter *waiter, struct outbox *outbox);
 
-/* The waiter is sent a Listing or a Failure. Fails if it is waiting already. */
-int scans_join(struct list *scans, struct mailbox *mailbox, struct scan_waiter *waiter,
-               const Pb__ListFolder *request, struct error *err);
+/* Takes a ListFolder or a ListShards. The waiter is sent a Listing or a Failure. Fails if it is
+ * waiting already. */
+int scans_join(struct scans *scans, struct scan_waiter *waiter, const Pb__ClientMessage *request,
+               struct error *err);
 
 void scans_leave(struct scan_waiter *waiter);

@@ -198,7 +198,7 @@ int server_run(const struct config *config, struct listener *listener, struct er
     static struct server server;
     server = (struct server){.config = config, .listener = listener, .started_at = now_ms()};
     list_init(&server.clients);
-    list_init(&server.scans);
+    scans_init(&server.scans, &server.engine);
     errno = -uv_loop_init(&server.loop);
     if (errno)
         return error_from_errno(err, "cannot set up the event loop");

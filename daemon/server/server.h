@@ -4,6 +4,7 @@
 #include "daemon/config.h"
 #include "daemon/pipeline/engine.h"
 #include "daemon/server/listener.h"
+#include "daemon/server/scans.h"
 #include "daemon/system/machine.h"
 
 struct server {
@@ -19,7 +20,8 @@ struct server {
     uv_poll_t accepting;
     uv_signal_t signals[3];
     uv_timer_t idle_timer, accept_timer, stop_timer;
-    struct list clients, scans;
+    struct list clients;
+    struct scans scans;
     int64_t started_at;
     bool stopping;
 };

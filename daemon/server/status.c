@@ -122,6 +122,15 @@ static void describe_decoding(json_object *status, struct engine *engine)
         add_text(index, "problem", report.problem);
 }
 
+static void describe_scans(json_object *status, struct scans *scans)
+{
+    json_object *object = add(status, "scans", json_object_new_object());
+    add_count(object, "started", scans->started);
+    add_count(object, "joined", scans->joined);
+    add_count(object, "shards_read", scans->shards.read);
+    add_count(object, "shards_recalled", scans->shards.recalled);
+}
+
 char *status_json(struct server *server)
 {
     json_object *status = json_object_new_object();
@@ -134,6 +143,7 @@ char *status_json(struct server *server)
     describe_machine(status, server);
     add_count(status, "samples", server->engine.samples);
     describe_decoding(status, &server->engine);
+    describe_scans(status, &server->scans);
     json_object *streams = add(status, "streams", json_object_new_array());
     LIST_FOR_EACH (at, &server->engine.streams)
         append(streams, describe_stream(CONTAINER_OF(at, struct stream, link)));

@@ -5,6 +5,7 @@ package. $STOKER_DAEMON names another stokerd, such as one built with a sanitize
 """
 
 import hashlib
+import io
 import json
 import os
 import re
@@ -193,6 +194,12 @@ def save_jpeg(path, image, **options):
     return path
 
 
+def jpeg_bytes(seed, size=(24, 16)):
+    buffer = io.BytesIO()
+    picture(*size, seed).save(buffer, "JPEG")
+    return buffer.getvalue()
+
+
 def make_folder(root, count, *, classes=3, size=None, seed=0):
     """Writes `count` different JPEGs into class folders, and returns `root`.
 
@@ -230,6 +237,21 @@ def indices_of(batches):
 def images_of(batches):
     """A copy of all the images, as one array."""
     return np.concatenate([np.array(batch.images) for batch in batches])
+
+
+def assert_pixels(dataset, expected, **options):
+    """A shuffled epoch gives each sample once, equal to its image in `expected`, with its label."""
+    import stoker
+
+    seen = []
+    options = {"batch_size": 7, "shuffle": True, "ragged": True, "dtype": "uint8", **options}
+    with stoker.Loader(dataset, **options) as loader:
+        for batch in loader:
+            for image, label, index in zip(batch.images, batch.labels, batch.indices.tolist()):
+                assert np.array_equal(np.asarray(image), np.asarray(expected[index])), index
+                assert np.array_equal(label, dataset.targets[index])
+                seen.append(index)
+    assert sorted(seen) == list(range(len(expected)))
 
 
 def digest(batches):

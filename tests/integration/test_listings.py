@@ -3,10 +3,10 @@
 import pickle
 import shutil
 
-import helpers
 import numpy as np
 import pytest
 
+import helpers
 import stoker
 from stoker import _native
 from stoker._datasets import Dataset, columns

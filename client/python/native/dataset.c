@@ -45,28 +45,101 @@ static bool wait_for_listing(stoker_dataset *handle)
     return status == STOKER_OK;
 }
 
+static PyObject *wrap_when_listed(stoker_status status, stoker_dataset *handle)
+{
+    if (status != STOKER_OK)
+        return raise_last_error(status);
+    PyObject *self = wrap(handle);
+    if (self && !wait_for_listing(handle))
+        Py_CLEAR(self);
+    if (self && stoker_dataset_warning(handle) && !issue_warning(stoker_dataset_warning(handle)))
+        Py_CLEAR(self);
+    return self;
+}
+
 static PyObject *from_folder(PyObject *Py_UNUSED(type), PyObject *args)
 {
-    const char *root;
+    const char *root, *classes = NULL;
+    Py_ssize_t classes_size = 0;
     PyObject *settings;
-    if (!PyArg_ParseTuple(args, "yO!", &root, &PyDict_Type, &settings))
+    if (!PyArg_ParseTuple(args, "yO!|y#", &root, &PyDict_Type, &settings, &classes, &classes_size))
         return NULL;
     stoker_options *options = options_from_dict(settings);
     if (!options)
         return NULL;
 
-    stoker_dataset *handle;
+    stoker_dataset *handle = NULL;
     PyThreadState *thread = PyEval_SaveThread();
-    stoker_status status = stoker_dataset_from_folder(root, options, &handle);
+    stoker_status status =
+        stoker_dataset_from_classes(root, classes, classes_size, options, &handle);
     PyEval_RestoreThread(thread);
     stoker_options_free(options);
-    if (status != STOKER_OK)
-        return raise_last_error(status);
+    return wrap_when_listed(status, handle);
+}
 
-    PyObject *self = wrap(handle);
-    if (self && !wait_for_listing(handle))
-        Py_CLEAR(self);
-    return self;
+static PyObject *from_shards(PyObject *Py_UNUSED(type), PyObject *args)
+{
+    const char *root, *names, *image, *label;
+    Py_ssize_t names_size;
+    PyObject *settings;
+    if (!PyArg_ParseTuple(args, "yy#zzO!", &root, &names, &names_size, &image, &label, &PyDict_Type,
+                          &settings))
+        return NULL;
+    stoker_options *options = options_from_dict(settings);
+    if (!options)
+        return NULL;
+
+    stoker_dataset *handle = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    stoker_status status =
+        stoker_dataset_from_shards(root, names, names_size, image, label, options, &handle);
+    PyEval_RestoreThread(thread);
+    stoker_options_free(options);
+    return wrap_when_listed(status, handle);
+}
+
+static PyObject *refuse_label_count(void)
+{
+    return raise_error(STOKER_ERROR_ARGUMENT, "there must be one label for each sample", "");
+}
+
+static PyObject *from_ranges(PyObject *Py_UNUSED(type), PyObject *args)
+{
+    const char *root, *names, *ranges, *labels;
+    Py_ssize_t names_size, ranges_size, labels_size;
+    if (!PyArg_ParseTuple(args, "yy#y#y#", &root, &names, &names_size, &ranges, &ranges_size,
+                          &labels, &labels_size))
+        return NULL;
+    size_t count = labels_size / sizeof(int64_t);
+    if (ranges_size / sizeof(stoker_range) != count)
+        return refuse_label_count();
+
+    stoker_dataset *handle;
+    PyThreadState *thread = PyEval_SaveThread();
+    stoker_status status =
+        stoker_dataset_from_ranges(root, names, names_size, (const stoker_range *)ranges,
+                                   (const int64_t *)labels, count, &handle);
+    PyEval_RestoreThread(thread);
+    return status == STOKER_OK ? wrap(handle) : raise_last_error(status);
+}
+
+/* The caller keeps alive what the images point to. */
+static PyObject *from_memory(PyObject *Py_UNUSED(type), PyObject *args)
+{
+    const char *images, *labels;
+    Py_ssize_t images_size, labels_size;
+    if (!PyArg_ParseTuple(args, "y#y#", &images, &images_size, &labels, &labels_size))
+        return NULL;
+    size_t count = labels_size / sizeof(int64_t);
+    if (images_size / sizeof(stoker_image) != count)
+        return refuse_label_count();
+
+    stoker_dataset *handle;
+    PyThreadState *thread = PyEval_SaveThread();
+    stoker_status status = stoker_dataset_from_memory((const stoker_image *)images,
+                                                      (const int64_t *)labels, count, &handle);
+    PyEval_RestoreThread(thread);
+    return status == STOKER_OK ? wrap(handle) : raise_last_error(status);
 }
 
 static PyObject *from_files(PyObject *Py_UNUSED(type), PyObject *args)
@@ -114,7 +187,7 @@ static PyObject *select_samples(PyObject *self, PyObject *args)
     if (!indices)
         size = stoker_dataset_size(dataset_handle(self)) * sizeof(int64_t);
     if (labels && labels_size != size)
-        return raise_error(STOKER_ERROR_ARGUMENT, "there must be one label for each sample", "");
+        return refuse_label_count();
 
     stoker_dataset *handle;
     PyThreadState *thread = PyEval_SaveThread();
@@ -197,6 +270,34 @@ static PyObject *class_names(PyObject *self, PyObject *Py_UNUSED(args))
     return join(handle, stoker_dataset_class_count(handle), stoker_dataset_class_name);
 }
 
+static PyObject *member_names(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    const stoker_dataset *handle = dataset_handle(self);
+    size_t count = 0;
+    while (stoker_dataset_member_name(handle, count))
+        count++;
+    return join(handle, count, stoker_dataset_member_name);
+}
+
+static PyObject *read_sample(PyObject *self, PyObject *args)
+{
+    Py_ssize_t index;
+    const char *member = NULL;
+    if (!PyArg_ParseTuple(args, "n|y", &index, &member))
+        return NULL;
+
+    void *data;
+    size_t length;
+    PyThreadState *thread = PyEval_SaveThread();
+    stoker_status status = stoker_dataset_read(dataset_handle(self), index, member, &data, &length);
+    PyEval_RestoreThread(thread);
+    if (status != STOKER_OK)
+        return raise_last_error(status);
+    PyObject *bytes = data ? PyBytes_FromStringAndSize(data, length) : none();
+    free(data);
+    return bytes;
+}
+
 static PyObject *labels(PyObject *self, PyObject *Py_UNUSED(args))
 {
     const stoker_dataset *handle = dataset_handle(self);
@@ -207,6 +308,9 @@ static PyObject *labels(PyObject *self, PyObject *Py_UNUSED(args))
 static PyMethodDef methods[] = {
     {"from_folder", from_folder, METH_VARARGS | METH_STATIC, NULL},
     {"from_files", from_files, METH_VARARGS | METH_STATIC, NULL},
+    {"from_shards", from_shards, METH_VARARGS | METH_STATIC, NULL},
+    {"from_ranges", from_ranges, METH_VARARGS | METH_STATIC, NULL},
+    {"from_memory", from_memory, METH_VARARGS | METH_STATIC, NULL},
     {"concatenate", concatenate, METH_VARARGS | METH_STATIC, NULL},
     {"load", load, METH_VARARGS | METH_STATIC, NULL},
     {"save", save, METH_NOARGS, NULL},
@@ -217,6 +321,8 @@ static PyMethodDef methods[] = {
     {"name", name, METH_VARARGS, NULL},
     {"names", names, METH_NOARGS, NULL},
     {"class_names", class_names, METH_NOARGS, NULL},
+    {"member_names", member_names, METH_NOARGS, NULL},
+    {"read", read_sample, METH_VARARGS, NULL},
     {"labels", labels, METH_NOARGS, NULL},
     {0},
 };

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from . import _native, ops
 from ._batch import Batch, Tensor
-from ._datasets import ImageFolder
+from ._datasets import ImageFolder, WebDataset
 from ._errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -46,6 +46,7 @@ __all__ = [
     "Tensor",
     "UnsupportedError",
     "WaitTimeoutError",
+    "WebDataset",
     "ops",
 ]
 

@@ -2,3 +2,4 @@
 
 from .base import Dataset as Dataset
 from .folder import ImageFolder as ImageFolder
+from .webdataset import WebDataset as WebDataset

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copyreg
 import io
 import os
 from collections.abc import Mapping, Sequence
@@ -21,6 +22,24 @@ from .columns import Indices, Values
 def int64_bytes(values: Any) -> bytes:
     """Indices or labels as _native.Dataset takes them."""
     return np.asarray(values, np.int64).tobytes()
+
+
+def decode_names(names: bytes) -> list[str]:
+    """Names that are each ended by a NUL."""
+    return [os.fsdecode(name) for name in names.split(b"\0")[:-1]]
+
+
+def free_name(name: str) -> str:
+    """The name for a column that is not the target, although the data may call it "label"."""
+    return "label_" if name == "label" else name
+
+
+def _load_listing(root: bytes, saved: bytes) -> _native.Dataset:
+    return _native.Dataset.load(root, saved)
+
+
+# As an object of its own, a listing that a dataset shares with its columns is pickled once.
+copyreg.pickle(_native.Dataset, lambda listing: (_load_listing, (listing.root(), listing.save())))
 
 
 class Dataset:
@@ -66,8 +85,10 @@ class Dataset:
         return self._labels().tolist() if column is None else column
 
     def path(self, index: int) -> str:
-        """The absolute path of a sample's file."""
+        """The absolute path of the file that a sample lies in."""
         name = self._listing.name(self._index(index))
+        if not name:
+            raise ArgumentError(f"sample {index} lies in memory, so it has no path")
         return os.fsdecode(os.path.join(self._listing.root(), name))
 
     def _index(self, index: int) -> int:
@@ -78,8 +99,7 @@ class Dataset:
 
     def _open(self, index: int) -> BinaryIO:
         """A sample's encoded image, wherever it lies."""
-        with open(self.path(index), "rb") as file:
-            return io.BytesIO(file.read())
+        return io.BytesIO(self._listing.read(self._index(index)) or b"")
 
     def _labels(self) -> NDArray[np.int64]:
         """The listing's labels, read-only."""
@@ -99,12 +119,7 @@ class Dataset:
         }
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {**vars(self), "_listing": (self._listing.root(), self._listing.save())}
-        state.pop("targets", None)
-        return state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _listing=_native.Dataset.load(*state["_listing"]))
+        return {name: value for name, value in vars(self).items() if name != "targets"}
 
     def __repr__(self) -> str:
         classes = f", {len(self.classes)} classes" if self.classes else ""

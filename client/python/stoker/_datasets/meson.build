@@ -4,6 +4,7 @@ python_sources = [
   'columns.py',
   'folder.py',
   'paths.py',
+  'webdataset.py',
 ]
 foreach source : python_sources
   custom_target(input: source, output: source, command: stage, build_by_default: true)

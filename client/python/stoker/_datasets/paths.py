@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 
 from .. import _arguments
 from .._errors import UnsupportedError
@@ -36,3 +37,9 @@ def local_path(name: str, value: object) -> bytes:
     path = _arguments.path(name, value)
     refuse_url(path)
     return os.path.expanduser(path)
+
+
+def common_root(paths: Sequence[bytes]) -> tuple[bytes, bytes]:
+    """The deepest folder above absolute paths, and their names there, each ended by a NUL."""
+    root = os.path.commonprefix(list(paths)).rpartition(b"/")[0]  # noqa: RUF071
+    return root or b"/", b"".join(path[len(root) :].lstrip(b"/") + b"\0" for path in paths)

@@ -1,0 +1,14 @@
+/* Lists tar files by WebDataset's rules: neighbouring members whose names agree up to the first dot
+ * of the last component are one sample. That part is its member "__key__", and the rest of each
+ * name, in lower case, names the others. */
+#pragma once
+
+#include "daemon/dataset/tar.h"
+#include "proto/wire.h"
+
+#define MAX_MEMBER_NAMES 256 /* in a whole dataset */
+
+/* Returns the listing's memfd, and fills `warning` if members were passed over. Blocks, so never
+ * call it on the loop thread. */
+int shards_list(const Pb__ListShards *request, struct tar_context *context, struct error *warning,
+                struct error *err);
