@@ -1,3 +1,9 @@
+# For the storage benchmark too, so it does not wait for Check.
+fuse = dependency('fuse3', required: false)
+if fuse.found()
+  executable('slow_mount', 'bench/slow_mount.c', include_directories: top, dependencies: fuse)
+endif
+
 check = dependency('check', required: get_option('tests'))
 if not check.found()
   subdir_done()
@@ -8,8 +14,3 @@ if cuda_headers.found()
 endif
 subdir('unit')
 subdir('fuzz')
-
-fuse = dependency('fuse3', required: false)
-if fuse.found()
-  executable('slow_mount', 'bench/slow_mount.c', include_directories: top, dependencies: fuse)
-endif

@@ -25,7 +25,7 @@ static bool wait_to_retry(unsigned *retries)
 {
     if (*retries == MAX_RETRIES)
         return false;
-    usleep(10000 << 2 * (*retries)++);
+    worker_sleep(worker, 10000 << 2 * (*retries)++);
     return true;
 }
 
@@ -53,9 +53,8 @@ static int mend(struct batch *batch, struct worker *worker, uint32_t i, struct s
 {
     unsigned retries = 0, replacements = 0;
     while (sample->error.code != ERROR_NONE) {
-        worker_pause(worker);
         if (sample->wanted) {
-            if (arena_reserve(&worker->arena, sample->wanted, &sample->error) < 0)
+            if (worker_reserve(worker, sample->wanted, &sample->error) < 0)
                 return -1;
         } else if (sample->error.code == ERROR_SAMPLE) {
             if (replace(batch, i, sample, replacements++) < 0)
@@ -75,7 +74,7 @@ static void conclude(struct batch *batch, struct worker *worker, uint32_t i, str
             error_prepend(&sample->error, "%s", path_of(batch->source, sample->index).text);
             give_up(batch, i, &sample->error);
         }
-        arena_reserve(&worker->arena, 0, &sample->error);
+        worker_reserve(worker, 0, &sample->error);
     }
     batch->indices[i] = (int64_t)sample->index;
     batch->labels[i] = batch->source->listing.labels[sample->index];

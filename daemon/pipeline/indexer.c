@@ -49,10 +49,9 @@ static void run_job(struct work *work, struct worker *worker, uint32_t first, ui
     samples_load(&indexer->source, worker, samples, count);
     for (struct sample *sample = samples; sample < samples + count; sample++) {
         if (sample->wanted) {
-            while (sample->wanted &&
-                   arena_reserve(&worker->arena, sample->wanted, &sample->error) == 0)
+            while (sample->wanted && worker_reserve(worker, sample->wanted, &sample->error) == 0)
                 samples_load(&indexer->source, worker, sample, 1);
-            arena_reserve(&worker->arena, 0, &unused);
+            worker_reserve(worker, 0, &unused);
         }
         if (sample->error.code == ERROR_NONE)
             indexer->counts[sample->indexing]++;
@@ -147,6 +146,7 @@ static void on_root_opened(struct task *task)
     } else {
         indexer->stage = STAGE_WORKING;
         engine->indexers++;
+        indexer->share.mount = indexer->source.root.device;
         pool_submit(&engine->pool, &indexer->share, &indexer->work);
         uv_timer_start(&indexer->timer, on_timer, 0, PROGRESS_MS);
     }

@@ -123,6 +123,6 @@ void worker_close(struct worker *worker, struct file *const *files, size_t count
 /* Comes before the job computes anything, since it returns with a core. */
 void worker_read(struct worker *worker, struct read *reads, size_t count);
 
-/* Gives up the core until the next read. Call it before sleeping, and before waiting for memory,
- * whose holder may be waiting for a core. */
-void worker_pause(struct worker *worker);
+/* These give up the core until the next read. Whoever has the memory may be waiting for one. */
+int worker_reserve(struct worker *worker, uint64_t size, struct error *err); /* arena_reserve() */
+void worker_sleep(struct worker *worker, unsigned microseconds);

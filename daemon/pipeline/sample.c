@@ -133,7 +133,7 @@ static int prepare_read(const struct source *source, struct worker *worker, stru
     if (!sample->picture && sample->note.size)
         sample->size = 0; /* there is nothing to do */
     else if (!sample->picture && unsettled_ns(sample) > 0)
-        usleep(divide_up(unsettled_ns(sample), 1000)); /* since keeping the index is the point */
+        worker_sleep(worker, divide_up(unsettled_ns(sample), 1000)); /* so that it can be kept */
     sample->settled = unsettled_ns(sample) == 0;
     sample->bytes = arena_alloc(&worker->arena, sample->size, &sample->error);
     return sample->bytes ? 0 : -1;

@@ -148,7 +148,7 @@ void *worker_main(void *argument)
     return NULL;
 }
 
-void worker_pause(struct worker *worker)
+static void give_up_core(struct worker *worker)
 {
     if (!worker->has_core)
         return;
@@ -157,6 +157,19 @@ void worker_pause(struct worker *worker)
     worker->pool->free_cores++;
     hand_out_cores(worker->pool);
     pthread_mutex_unlock(&worker->pool->lock);
+}
+
+int worker_reserve(struct worker *worker, uint64_t size, struct error *err)
+{
+    if (size > 0)
+        give_up_core(worker);
+    return arena_reserve(&worker->arena, size, err);
+}
+
+void worker_sleep(struct worker *worker, unsigned microseconds)
+{
+    give_up_core(worker);
+    usleep(microseconds);
 }
 
 /* Grows only while the thread is off the CPU. */
@@ -168,7 +181,7 @@ static int64_t idle_clock(int64_t now)
 static void begin_waiting(struct worker *worker)
 {
     if (worker->slow_job)
-        worker_pause(worker);
+        give_up_core(worker);
     int64_t now = clock_ns(CLOCK_MONOTONIC);
     worker->waited_ns -= idle_clock(now);
     worker->waiting_since = worker->has_core ? now : -now;
