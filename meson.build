@@ -104,6 +104,7 @@ if wheel
 endif
 
 install_headers('client/stoker.h')
+install_man('docs/man/stokerctl.1', 'docs/man/stokerd.1')
 import('pkgconfig').generate(
   name: 'stoker',
   description: 'Batches of training images from the Stoker daemon',
