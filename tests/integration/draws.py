@@ -29,6 +29,9 @@ class Draws:
         words = philox((self._number, *self._place), self._key)
         return words[0] + (words[1] << 32)
 
+    def skip(self, count):
+        self._number += count
+
     def below(self, bound):
         return (self.bits() * bound) >> 64
 

@@ -213,6 +213,14 @@ def make_folder(root, count, *, classes=3, size=None, seed=0):
     return root
 
 
+def many_links(root, count, size, **options):
+    """A dataset of `count` names for one JPEG, which is quick to make. Returns `root`."""
+    original = save_jpeg(root / "class" / "000000.jpg", picture(*size), **options)
+    for index in range(1, count):
+        (root / "class" / f"{index:06}.jpg").symlink_to(original)
+    return root
+
+
 def real_data(name):
     """A folder of $STOKER_TEST_DATA. Skips the test when there is none."""
     if not os.environ.get("STOKER_TEST_DATA"):

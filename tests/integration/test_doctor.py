@@ -4,9 +4,10 @@ import re
 import resource
 import subprocess
 
-import helpers
 import pytest
 import standin
+
+import helpers
 
 
 def doctor(**popen):

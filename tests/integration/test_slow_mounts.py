@@ -4,10 +4,10 @@ import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-import helpers
 import psutil
 import pytest
 
+import helpers
 import stoker
 from stoker import ops
 
