@@ -1,6 +1,8 @@
 #include "daemon/pipeline/worker.h"
 
+#include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 
 /* How far a share that had no work may be behind the others when it comes back. A trainer that
  * takes its batches in bursts keeps its due, and none can save up enough to shut the others out. */
@@ -148,13 +150,22 @@ uint64_t pool_appetite(const struct pool *pool, const struct share *share)
     return MAX(2 * MAX_JOB_SIZE * pool->active, share->depth * slow_job_size(pool));
 }
 
+/* On a busy machine a worker may be off the CPU for as long as a stuck one. */
+static bool is_runnable(const struct worker *worker)
+{
+    char path[64], line[64] = "";
+    snprintf(path, sizeof(path), "/proc/self/task/%d/stat", worker->tid);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd >= 0 && read(fd, line, sizeof(line) - 1) > 0 && strstr(line, ") R ");
+}
+
 static void take_cores_of_stuck_workers(struct pool *pool)
 {
     int64_t now = clock_ns(CLOCK_MONOTONIC);
     for (unsigned i = 0; i < pool->started; i++) {
         struct worker *worker = pool->workers[i];
         int64_t since = worker->waiting_since;
-        if (since == 0 || now - llabs(since) < STUCK_NS)
+        if (since == 0 || now - llabs(since) < STUCK_NS || is_runnable(worker))
             continue;
         /* Its share is slow now, although no job has ended to say so. */
         worker->share->job_wait_ns = MAX(worker->share->job_wait_ns, worker->share->job_cpu_ns + 1);

@@ -25,8 +25,10 @@ struct worker {
     struct reader reader;
     struct tally tally; /* outlives the thread */
     bool has_core;
-    bool slow_job;     /* it gives up its core whenever it waits */
-    int64_t waited_ns; /* in this job, off the CPU */
+    bool slow_job;       /* it gives up its core whenever it waits */
+    int64_t waited_ns;   /* in this job, off the CPU */
+    int64_t idle_before; /* this and the next: as its last wait began */
+    long sleeps_before;
 
     /* 0 unless it waits for files. Negative if it has no core, or once the loop has taken that. */
     _Atomic int64_t waiting_since;
@@ -36,6 +38,7 @@ struct worker {
     struct list link;    /* among that share's workers that want a core */
     pthread_cond_t granted;
     bool ended;
+    pid_t tid;
 
     struct pool *pool;
     unsigned number;

@@ -1,5 +1,8 @@
 #include "daemon/pipeline/worker.h"
 
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
 #define AVERAGE_OVER 8 /* jobs */
 
 struct job {
@@ -131,6 +134,7 @@ void *worker_main(void *argument)
     int64_t cpu_before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
     pthread_mutex_lock(&pool->lock);
+    worker->tid = (pid_t)syscall(SYS_gettid);
     while (worker->number < pool->wanted) {
         struct share *share = least_served(pool, can_start_job);
         if (share) {
@@ -178,12 +182,20 @@ static int64_t idle_clock(int64_t now)
     return now - clock_ns(CLOCK_THREAD_CPUTIME_ID);
 }
 
+/* A thread that only lost its CPU to a trainer has not slept, and says nothing about the mount. */
+static long times_slept(void)
+{
+    struct rusage usage;
+    return getrusage(RUSAGE_THREAD, &usage) == 0 ? usage.ru_nvcsw : 0;
+}
+
 static void begin_waiting(struct worker *worker)
 {
     if (worker->slow_job)
         give_up_core(worker);
     int64_t now = clock_ns(CLOCK_MONOTONIC);
-    worker->waited_ns -= idle_clock(now);
+    worker->idle_before = idle_clock(now);
+    worker->sleeps_before = times_slept();
     worker->waiting_since = worker->has_core ? now : -now;
 }
 
@@ -191,7 +203,8 @@ static void end_waiting(struct worker *worker)
 {
     if (atomic_exchange(&worker->waiting_since, 0) < 0)
         worker->has_core = false;
-    worker->waited_ns += idle_clock(clock_ns(CLOCK_MONOTONIC));
+    if (times_slept() != worker->sleeps_before)
+        worker->waited_ns += idle_clock(clock_ns(CLOCK_MONOTONIC)) - worker->idle_before;
 }
 
 void worker_open(struct worker *worker, int root, struct file *const *files, size_t count)
