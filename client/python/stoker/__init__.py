@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from . import _native, ops
 from ._batch import Batch, Tensor
 from ._datasets import ImageFolder, WebDataset
+from ._datasets.views import concat
 from ._errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -47,6 +48,7 @@ __all__ = [
     "UnsupportedError",
     "WaitTimeoutError",
     "WebDataset",
+    "concat",
     "ops",
 ]
 

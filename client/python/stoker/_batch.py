@@ -109,7 +109,13 @@ class Batch:
 
     __slots__ = ("columns", "images", "indices", "labels", "valid")
 
-    def __init__(self, batch: _native.Batch, ragged: bool, dataset: Dataset | None = None) -> None:
+    def __init__(
+        self,
+        batch: _native.Batch,
+        ragged: bool,
+        dataset: Dataset | None = None,
+        stale: frozenset[str] = frozenset(),
+    ) -> None:
         start, end = batch.find("images")
         self.images: Any = (
             [Tensor(batch, index) for index in range(start, end)]
@@ -119,7 +125,7 @@ class Batch:
         self.labels: Any = np.frombuffer(batch.read("labels"), np.int64)
         self.indices: NDArray[np.int64] = np.frombuffer(batch.read("indices"), np.int64)
         self.valid: NDArray[np.bool_] = np.frombuffer(batch.read("valid"), np.bool_)
-        self.columns = BatchColumns(dataset.columns if dataset else {}, self.indices.copy())
+        self.columns = BatchColumns(dataset.columns if dataset else {}, self.indices.copy(), stale)
         if dataset and dataset._label_column() is not None:
             self.labels = self.columns["label"]
 

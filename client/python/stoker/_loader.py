@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import itertools
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from . import _arguments, _native, ops
 from ._batch import Batch
 from ._datasets import Dataset
 from ._errors import ArgumentError, ArgumentTypeError
+from ._orders import Given, Weighted
 
 pass_numbers = itertools.count(1)
 
@@ -23,6 +26,9 @@ class Loader:
         transform: steps from stoker.ops.
         batch_size: samples per batch on this rank.
         shuffle, seed: a full permutation per epoch. The seed also decides the random steps.
+        weights, epoch_size: draw `epoch_size` samples with replacement, in proportion to a weight
+            per sample, or with "balanced" so that all classes are equally likely.
+        sampler, batch_sampler: this rank's indices, or lists of them, from any iterable.
         drop_last: leave out a short last batch.
         rank, world_size: the k-th remaining position of the epoch goes to rank k % world_size.
         pad: repeat samples, with `valid` false, up to a multiple of world_size.
@@ -42,9 +48,13 @@ class Loader:
         dataset: Dataset,
         transform: Sequence[ops.Operation] = (),
         *,
-        batch_size: int,
+        batch_size: int | None = None,
         shuffle: bool = False,
         seed: int = 0,
+        weights: Any = None,
+        epoch_size: int | None = None,
+        sampler: Iterable[int] | None = None,
+        batch_sampler: Iterable[Iterable[int]] | None = None,
         drop_last: bool = False,
         rank: int = 0,
         world_size: int = 1,
@@ -65,6 +75,22 @@ class Loader:
                 f"{type(dataset).__module__}.{type(dataset).__name__}; "
                 "stoker.torch.DataLoader takes PyTorch's datasets"
             )
+        _check_order(shuffle, weights, epoch_size, sampler, batch_sampler, pad)
+        self._order: Given | Weighted | None = None
+        if sampler is not None or batch_sampler is not None:
+            batched = batch_sampler is not None
+            given = self._order = Given(dataset, batch_sampler if batched else sampler, batched)
+            if (rank, world_size) == (0, 1) and given.attribute("num_replicas"):
+                rank = given.attribute("rank") or 0
+                world_size = given.attribute("num_replicas") or 1
+            if batched and (batch_size is not None or drop_last):
+                raise ArgumentError(
+                    "batch_sampler makes the batches: omit batch_size and drop_last"
+                )
+            if batched:
+                batch_size = given.attribute("batch_size") or 1
+        if batch_size is None:
+            raise ArgumentTypeError("batch_size is required")
         options = _arguments.options(
             batch_size=batch_size,
             shuffle=shuffle,
@@ -85,7 +111,13 @@ class Loader:
         )
         self.dataset = dataset
         self._ragged = bool(ragged)
-        self._stream = _native.Loader(dataset._listing, ops._encode(transform), options)
+        self._settings = dataset._listing, ops._encode(transform), options
+        self._stream = _native.Loader(*self._settings)
+        self._batch_size, self._drop_last = int(batch_size), bool(drop_last)
+        moved = any(step._moves_pixels for step in transform)
+        self._stale = dataset._spatial if moved else frozenset()
+        if weights is not None:
+            self._order = Weighted(dataset, weights, epoch_size, int(rank), int(world_size))
         try:
             self._stream.connect()
         except BaseException:
@@ -95,15 +127,22 @@ class Loader:
 
     def __len__(self) -> int:
         """This rank's batches in a whole epoch."""
-        return self._length
+        if self._order is None:
+            return self._length
+        count = self._order.samples()
+        if isinstance(self._order, Given) and self._order.batched:
+            return count
+        return (count + (0 if self._drop_last else self._batch_size - 1)) // self._batch_size
 
     def __iter__(self) -> Iterator[Batch]:
         """A pass, which takes its epoch and ends any earlier pass at its first next()."""
-        return _Pass(self._stream, self._ragged, self.dataset)
+        return _Pass(self)
 
     def set_epoch(self, epoch: int) -> None:
         """Sets the epoch of the next pass. A position loaded for that same epoch is kept."""
         self._stream.set_epoch(_arguments.unsigned("epoch", epoch, 32))
+        if isinstance(self._order, Given):
+            self._order.new_epoch()  # the later call wins
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch handed out: JSON-safe, and equal on all ranks."""
@@ -133,14 +172,62 @@ class Loader:
     def __reduce__(self) -> str:
         raise ArgumentTypeError("a Loader cannot be pickled; pickle its dataset and state_dict()")
 
+    def _start(self, number: int) -> int | None:
+        """Begins a pass. Returns how many samples precede padding that the daemon cannot see."""
+        if isinstance(self._order, Given) and (epoch := self._order.new_epoch()) is not None:
+            self.set_epoch(epoch)
+        self._stream.start(number)
+        if self._order is None:
+            return None
+        # Only a pass that has started tells where it starts. Go back there, with the real order.
+        saved = self._stream.save()
+        self._stream.load(saved)
+        state = json.loads(saved)
+        share = self._order.share(state["seed"], state["epoch"], state["position"])
+        sizes = None
+        if share.batch_sizes:
+            sizes = np.array(share.batch_sizes, np.uint32).tobytes()
+            if max(share.batch_sizes) > self._batch_size:
+                self._reopen(max(share.batch_sizes), saved)
+        self._stream.start(number, share.indices.tobytes(), sizes)
+        return share.padding_after
+
+    def _reopen(self, batch_size: int, state: str) -> None:
+        """A stream's slots are as large as its batch size."""
+        listing, transform, options = self._settings
+        options = {**options, **_arguments.options(batch_size=batch_size)}
+        stream = _native.Loader(listing, transform, options)
+        stream.load(state)
+        previous, self._stream, self._batch_size = self._stream, stream, batch_size
+        previous.close()
+
+
+def _check_order(
+    shuffle: object,
+    weights: object,
+    epoch_size: object,
+    sampler: object,
+    batch_sampler: object,
+    pad: object,
+) -> None:
+    orders = {"weights": weights, "sampler": sampler, "batch_sampler": batch_sampler}
+    given = [name for name, value in orders.items() if value is not None]
+    if shuffle and weights is None and given:
+        given.append("shuffle")
+    if len(given) > 1:
+        raise ArgumentError(f"{' and '.join(given)} each decide the order; give only one")
+    if weights is None and epoch_size is not None:
+        raise ArgumentError("epoch_size is the number of weighted draws, and needs weights")
+    if weights is not None and not pad:
+        raise ArgumentError("pad=False gives every sample exactly once, which weights do not")
+
 
 class _Pass(Iterator[Batch]):
     """Not a generator, because it has to survive the exceptions that it raises."""
 
-    def __init__(self, stream: _native.Loader, ragged: bool, dataset: Dataset) -> None:
-        self._dataset = dataset
-        self._stream = stream
-        self._ragged = ragged
+    def __init__(self, loader: Loader) -> None:
+        self._loader = loader
+        self._before_padding: int | None = None
         self._number = next(pass_numbers)
         self._started = False
         self._over = False
@@ -148,15 +235,20 @@ class _Pass(Iterator[Batch]):
     def __next__(self) -> Batch:
         if self._over:
             raise StopIteration
+        loader = self._loader
         if not self._started:
-            self._stream.start(self._number)
+            self._before_padding = loader._start(self._number)
             self._started = True
-        batch = self._stream.next(self._number)
-        if batch is None:
+        lent = loader._stream.next(self._number)
+        if lent is None:
             self._over = True
             raise StopIteration
-        return Batch(batch, self._ragged, self._dataset)
+        batch = Batch(lent, loader._ragged, loader.dataset, loader._stale)
+        if self._before_padding is not None:
+            batch.valid[self._before_padding :] = False
+            self._before_padding = max(self._before_padding - len(batch), 0)
+        return batch
 
     def __del__(self) -> None:
         if not self._over:
-            self._stream.stop(self._number)
+            self._loader._stream.stop(self._number)

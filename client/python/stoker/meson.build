@@ -27,6 +27,8 @@ python_sources = [
   '_errors.py',
   '_loader.py',
   '_native.pyi',
+  '_orders.py',
+  '_philox.py',
   '_programs.py',
   'ops.py',
   'py.typed',

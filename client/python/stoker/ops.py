@@ -30,6 +30,7 @@ class Operation:
 
     _name: ClassVar[str]
     _random: ClassVar[bool] = False
+    _moves_pixels: ClassVar[bool] = True
 
     def _fields(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}
@@ -150,6 +151,7 @@ class Normalize(Operation):
     """Turns a level into (level / 255 - mean) / std, in float32. `inplace` changes nothing."""
 
     _name = "normalize"
+    _moves_pixels = False
 
     def __init__(
         self, mean: float | Sequence[float], std: float | Sequence[float], inplace: bool = False

@@ -49,6 +49,9 @@ class Dataset:
     "label", which then takes their place.
     """
 
+    # The columns that are in the original image's coordinates, such as boxes and masks.
+    _spatial: frozenset[str] = frozenset()
+
     def __init__(
         self,
         listing: _native.Dataset,
@@ -90,6 +93,23 @@ class Dataset:
         if not name:
             raise ArgumentError(f"sample {index} lies in memory, so it has no path")
         return os.fsdecode(os.path.join(self._listing.root(), name))
+
+    def subset(self, indices: Any) -> Dataset:
+        """The samples at `indices`, which may also be a slice or a boolean mask."""
+        from .views import Subset
+
+        return Subset(self, indices)
+
+    def split(
+        self, sizes: Sequence[float], *, seed: int = 0, stratify: bool | str = False
+    ) -> list[Dataset]:
+        """Random subsets that share out the samples. `sizes` are fractions or counts.
+
+        With `stratify`, each gets its share of every class, or of every value of a named column.
+        """
+        from .views import split
+
+        return split(self, sizes, seed, stratify)
 
     def _index(self, index: int) -> int:
         index, size = _arguments.integer("index", index), len(self)

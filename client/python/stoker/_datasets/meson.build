@@ -4,6 +4,7 @@ python_sources = [
   'columns.py',
   'folder.py',
   'paths.py',
+  'views.py',
   'webdataset.py',
 ]
 foreach source : python_sources

@@ -11,8 +11,9 @@ from torch.utils.data import DistributedSampler, IterableDataset, default_collat
 
 from .. import _arguments, ops
 from .._errors import ArgumentError, UnsupportedError, warn
-from ._datasets import Files, PillowDataset, is_stoker_dataset, list_files, require_jpeg
+from ._datasets import PillowDataset, is_stoker_dataset, require_jpeg
 from ._order import Cursor, Order, ShardSampler, find_ranks, in_process_group
+from ._parts import Parts, holds_stoker_datasets, leaves, replace_leaves
 from ._passes import DaemonPass, Feed, Plan, Stream, TorchPass, output_dtype
 from ._transforms import UntranslatableError, translate, type_name
 
@@ -135,9 +136,14 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         self._order = Order(self, rank, world_size, self.seed)
         self._warned: set[str] = set()
         self._last_epoch: int | None = None
-        self._files: Files | None = None
+        self._files: Parts | None = None
         self._stream: Stream | None = None
         self._plain: tuple[Feed, torch.utils.data.DataLoader[Any]] | None = None
+        if any(is_stoker_dataset(leaf) and leaf._spatial for leaf in leaves(dataset)):
+            warn(
+                "this loader yields -1 for targets: boxes and masks stay in dataset.columns, in "
+                "the original images' coordinates; stoker.Loader gives them with each batch"
+            )
         plan = self._plan()
         if plan is not None:  # has libstoker check the options, which needs no daemon
             self._open_stream(plan, self.batch_size or 1, *self._order.ranks())
@@ -180,7 +186,9 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         if self.memory_format not in _LAYOUTS:
             wanted = "torch.contiguous_format or torch.channels_last"
             raise _arguments.wrong_type("memory_format", wanted, self.memory_format)
-        if self.transform is not None and not is_stoker_dataset(dataset):
+        if len(set(map(is_stoker_dataset, leaves(dataset)))) > 1:
+            raise ArgumentError("a ConcatDataset cannot mix Stoker's datasets with PyTorch's")
+        if self.transform is not None and not holds_stoker_datasets(dataset):
             raise ArgumentError("transform= is for Stoker's datasets; give it to this dataset")
         if self._has_stoker_steps():
             ops._encode(self.transform or ())
@@ -215,7 +223,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             return self._translate()
         except UntranslatableError as error:
             message = f"{error.cause}. For full speed, {error.remedy}"
-        if self.strict or (is_stoker_dataset(self.dataset) and self._has_stoker_steps()):
+        if self.strict or (holds_stoker_datasets(self.dataset) and self._has_stoker_steps()):
             raise UnsupportedError(f"the daemon cannot serve this loader: {message}")
         if self.on_error != "raise":
             message += f". Until then on_error={self.on_error!r} has no effect"
@@ -229,7 +237,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
 
     def _translate(self) -> Plan:
         dataset: Any = self.dataset
-        files = self._files = list_files(dataset, self._files)
+        files = self._files = Parts(dataset, self._files)
         if self.batch_sampler is None:
             raise UntranslatableError("batch_size=None asks for single samples", "give it a size")
         if self.collate_fn is not default_collate:
@@ -238,12 +246,13 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
                 "leave it out, and rework the batch in the training loop",
             )
 
-        if not is_stoker_dataset(dataset):
-            steps, made = translate(dataset.transform)
+        if not holds_stoker_datasets(dataset):
+            steps, made = _translate_all(files)
         elif self._has_stoker_steps():
             steps, made = self.transform or [], self.dtype or torch.float32
         else:
-            require_jpeg(files)
+            for each in files.files:
+                require_jpeg(each)
             steps, made = translate(self.transform)
         dtype = output_dtype(made, self.dtype)
         options = _arguments.options(
@@ -258,12 +267,11 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             socket=self.socket,
         )
         random = any(step._random for step in steps)
-        target_transform = getattr(dataset, "target_transform", None)
-        return Plan(files, ops._encode(steps), options, random, dtype, target_transform)
+        return Plan(files, ops._encode(steps), options, random, dtype)
 
     def _fingerprint(self) -> str | None:
         try:
-            self._files = self._files or list_files(self.dataset, None)
+            self._files = self._files or Parts(self.dataset, None)
         except UntranslatableError:
             return None
         return self._files.listing.fingerprint()
@@ -299,8 +307,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
 
     def _open_plain(self, batches: Iterator[list[Any]]) -> Iterator[Any]:
         dataset: Any = self.dataset
-        if is_stoker_dataset(dataset):
-            dataset = PillowDataset(dataset, self.transform)
+        if holds_stoker_datasets(dataset):
+            dataset = replace_leaves(dataset, lambda leaf: PillowDataset(leaf, self.transform))
         if isinstance(dataset, IterableDataset):
             return super().__iter__()
         if self._plain is None or not self.persistent_workers:
@@ -337,6 +345,16 @@ class _Iterator(Iterator[Any]):
         except StopIteration:
             self._loader._order.finish(cursor)
             raise
+
+
+def _translate_all(parts: Parts) -> tuple[list[ops.Operation], torch.dtype]:
+    """The one pipeline that the transforms of all the parts amount to."""
+    first, *others = (translate(dataset.transform) for dataset in parts.datasets)
+    if any(other != first for other in others):
+        raise UntranslatableError(
+            "the parts of the ConcatDataset have different transforms", "give them all the same"
+        )
+    return first
 
 
 def _torch_dtype(dtype: object) -> torch.dtype | None:

@@ -11,15 +11,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import default_collate
 from torch.utils.dlpack import from_dlpack
 
 from .. import _native
 from .._batch import Batch
 from .._errors import ArgumentError
 from .._loader import pass_numbers
-from ._datasets import Files
 from ._order import Chunk, Cursor, Order
+from ._parts import Parts
 
 # A pass's later chunks get seeds of their own, so that their random steps do not repeat.
 CHUNK_SEED_STEP = 0x9E3779B97F4A7C15
@@ -29,12 +28,11 @@ CHUNK_SEED_STEP = 0x9E3779B97F4A7C15
 class Plan:
     """What the daemon is asked for, and what is left to do here."""
 
-    files: Files
+    files: Parts
     transform: str
     options: dict[bytes, bytes]
     random: bool
     dtype: torch.dtype
-    target_transform: Callable[[Any], Any] | None
 
 
 class Stream:
@@ -112,19 +110,12 @@ class DaemonPass:
             images = images.permute(0, 3, 1, 2)
         if images.dtype != plan.dtype:
             images = images.to(plan.dtype)
-        result = [images, self._targets(batch)]
+        result = [images, plan.files.targets(batch)]
         if not images.is_cpu:
             result[1] = _apply(result[1], lambda tensor: tensor.to(images.device))
         elif self._pin:
             result = _apply(result, torch.Tensor.pin_memory)
         return result
-
-    def _targets(self, batch: Batch) -> Any:
-        files, transform = self._plan.files, self._plan.target_transform
-        if files.samples is None or (files.plain and transform is None):
-            return torch.from_numpy(batch.labels)
-        targets = [files.samples[index][1] for index in batch.indices.tolist()]
-        return default_collate(targets if transform is None else list(map(transform, targets)))
 
     def __del__(self) -> None:
         if self._stream is not None:

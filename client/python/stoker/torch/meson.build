@@ -3,6 +3,7 @@ python_sources = [
   '_datasets.py',
   '_loader.py',
   '_order.py',
+  '_parts.py',
   '_passes.py',
   '_transforms.py',
 ]
