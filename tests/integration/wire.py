@@ -76,9 +76,11 @@ def listing(names, extents=(), offsets=None, **header):
         "memory_size": 0,
         "samples": samples,
         "ranges": len(extents),
+        "members": 0,
         "stamps": 0,
         "files": len(names),
         "classes": 0,
+        "member_names": 0,
         "text_size": len(text),
         **header,
     }
