@@ -20,13 +20,10 @@ static void give_up(struct batch *batch, uint32_t i, const struct error *err)
     batch->doomed = true;
 }
 
-/* Pauses for longer each time, and returns false when that has been tried enough. */
-static bool wait_to_retry(unsigned *retries)
+/* In microseconds, and longer each time. */
+static unsigned pause_before(unsigned retry)
 {
-    if (*retries == MAX_RETRIES)
-        return false;
-    worker_sleep(worker, 10000 << 2 * (*retries)++);
-    return true;
+    return 10000 << 2 * retry;
 }
 
 static int replace(struct batch *batch, uint32_t i, struct sample *sample, unsigned attempt)
@@ -59,7 +56,9 @@ static int mend(struct batch *batch, struct worker *worker, uint32_t i, struct s
         } else if (sample->error.code == ERROR_SAMPLE) {
             if (replace(batch, i, sample, replacements++) < 0)
                 return -1;
-        } else if (!wait_to_retry(&retries)) {
+        } else if (retries < MAX_RETRIES) {
+            worker_sleep(worker, pause_before(retries++));
+        } else {
             return -1;
         }
         samples_load(batch->source, worker, sample, 1);
@@ -151,9 +150,11 @@ static int collate(struct batch *batch, struct error *err)
         slot_memory_free(TAKE(batch->memory), true);
         /* Slots that were given up a moment ago may not have come back to the budget yet. */
         unsigned retries = 0;
-        while (!(batch->memory = slot_memory_new(&source->engine->budget, bytes, err)))
-            if (!wait_to_retry(&retries))
+        while (!(batch->memory = slot_memory_new(&source->engine->budget, bytes, err))) {
+            if (retries == MAX_RETRIES)
                 return -1;
+            usleep(pause_before(retries++)); /* the job has ended, so no core is held */
+        }
         err->code = ERROR_NONE;
     }
     for (uint32_t i = 0; i < batch->work.count; i++) {
