@@ -7,16 +7,20 @@ build_packages=(
     libc6-dev
     libjpeg-dev
     libjson-c-dev
+    libpng-dev
     libprotobuf-c-dev
     libsystemd-dev
+    libtiff-dev
     liburing-dev
     libuv1-dev
+    libwebp-dev
     libxxhash-dev
     meson
     ninja-build
     pkg-config
     protobuf-c-compiler
     python3-dev
+    zlib1g-dev
 )
 test_packages=(
     check

@@ -11,8 +11,11 @@ conda_packages=(
     gcc_linux-64=14
     json-c
     libjpeg-turbo=3
+    libpng
+    libtiff
     liburing
     libuv
+    libwebp-base
     meson-python
     ninja
     patchelf
@@ -23,6 +26,7 @@ conda_packages=(
     sysroot_linux-64=2.28
     wheel
     xxhash
+    zlib
 )
 
 need_toolchain() {

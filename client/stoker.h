@@ -69,6 +69,8 @@ const char *stoker_error_path(void);
  *   on_error    raise | replace       device            cpu | cuda | cuda:N
  *   compute     auto | cpu | gpu      cache             auto | none | memory | disk
  *   decode      exact | fast
+ *   color       rgb | bgr | gray      exif_orientation  false | true
+ *   truncated   error | accept
  *   socket      a path; by default $STOKER_SOCKET, else a daemon is found or started
  *
  * The first value is the default. Whatever takes options copies them, and takes NULL for none. */

@@ -1,9 +1,17 @@
 systemd = dependency('libsystemd', required: get_option('systemd'))
+codec_dependencies = [
+  libjpeg,
+  dependency('libpng', version: '>=1.6'),
+  dependency('libtiff-4'),
+  dependency('libwebp'),
+  dependency('libwebpdemux'),
+  dependency('zlib'),
+]
 daemon_dependencies = [
   dependency('libarchive'),
   dependency('libuv'),
   dependency('liburing'),
-  libjpeg,
+  codec_dependencies,
   json_c,
   systemd,
   kernels,
@@ -11,6 +19,24 @@ daemon_dependencies = [
   threads,
   libm,
 ]
+
+codec_sources = files(
+  'codec/bmp.c',
+  'codec/codec.c',
+  'codec/exif.c',
+  'codec/formats.c',
+  'codec/gif.c',
+  'codec/indexed.c',
+  'codec/libjpeg.c',
+  'codec/png.c',
+  'codec/png_chunks.c',
+  'codec/pnm.c',
+  'codec/raster.c',
+  'codec/tiff.c',
+  'codec/tiff_layout.c',
+  'codec/view.c',
+  'codec/webp.c',
+)
 
 cache_sources = files(
   'cache/guard.c',
@@ -20,10 +46,7 @@ cache_sources = files(
   'cache/index_upkeep.c',
 )
 
-daemon_sources = cache_sources + files(
-  'codec/codec.c',
-  'codec/indexed.c',
-  'codec/libjpeg.c',
+daemon_sources = cache_sources + codec_sources + files(
   'config.c',
   'dataset/folder.c',
   'dataset/order.c',

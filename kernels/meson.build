@@ -16,7 +16,7 @@ kernels_avx512_sources = files(
   'x86/store_avx512.c',
 )
 
-kernels_sources += files('pad.c', 'portable_math.c')
+kernels_sources += files('pad.c', 'portable_math.c', 'unpack.c')
 
 jpeg_sources = files(
   'jpeg/decode.c',

@@ -168,7 +168,8 @@ static uint8_t *line_at(const struct render *r, const struct lines *lines, int i
 static void aim(struct render *r, void *out, bool flip_y)
 {
     size_t plane_row = r->width * pixel_size(r->store->type);
-    ptrdiff_t row = r->store->layout == LAYOUT_NCHW ? plane_row : 3 * plane_row;
+    ptrdiff_t row =
+        r->store->layout == LAYOUT_NCHW ? plane_row : store_channels(r->store) * plane_row;
     r->out = out;
     r->out_offset = flip_y ? row * (r->height - 1) : 0;
     r->out_step = flip_y ? -row : row;
@@ -232,7 +233,10 @@ static void finish(struct render *r, const struct batch *batch)
     for (int i = 0; i < batch->count; i++) {
         uint8_t *const *row = batch->rows + i * r->channels;
         const uint8_t *planes[3] = {row[0], row[apart], row[2 * apart]};
-        r->dsp->store_row(r->store, planes, r->width, r->out + r->out_offset, r->plane_size);
+        if (r->store->gray)
+            store_gray_row(r->store, planes[0], r->width, r->out + r->out_offset);
+        else
+            r->dsp->store_row(r->store, planes, r->width, r->out + r->out_offset, r->plane_size);
         r->out_offset += r->out_step;
     }
     r->rows_out += batch->count;

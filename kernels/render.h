@@ -36,8 +36,8 @@ struct rect geometry_footprint(const struct geometry *g);
 size_t render_size(const struct geometry *g, int channels);
 
 /* `scratch` is 64-byte aligned and may hold anything. `channels` is 3, or 1 for grey. `out` takes
- * window.height x window.width x 3 elements, is aligned to one of them, and is never read. `dsp`
- * and `store` must outlive the render; `g` need not. */
+ * window.height x window.width x store_channels() elements, is aligned to one of them, and is
+ * never read. `dsp` and `store` must outlive the render; `g` need not. */
 struct render *render_begin(void *scratch, const struct dsp *dsp, const struct geometry *g,
                             int channels, const struct store *store, void *out);
 

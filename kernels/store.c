@@ -156,3 +156,9 @@ void store_row_c(const struct store *store, const uint8_t *const in[3], int widt
         look_up(store->bits[c], in[c], width, (uint8_t *)out + c * (planar ? plane_size : size),
                 size, planar ? size : 3 * size);
 }
+
+void store_gray_row(const struct store *store, const uint8_t *in, int width, void *out)
+{
+    size_t size = pixel_size(store->type);
+    look_up(store->bits[0], in, width, out, size, size);
+}

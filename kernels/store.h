@@ -33,11 +33,12 @@ enum store_form {
 /* A term repeats red, green, blue, so that a vector of interleaved pixels can start at any one. */
 #define STORE_TERMS 18
 
-/* Immutable after store_init, and holds no pointers. */
+/* Immutable once it is in use, and holds no pointers. */
 struct store {
     enum pixel_type type;
     enum pixel_layout layout;
     bool shared;
+    bool gray;             /* may be set after store_init: only the first channel is stored */
     uint32_t bits[3][256]; /* the element for each channel and level */
     enum store_form form;
     float unit_rest;
@@ -49,6 +50,11 @@ static inline size_t pixel_size(enum pixel_type type)
     return type == PIXEL_UINT8 ? 1 : type == PIXEL_FLOAT32 ? 4 : 2;
 }
 
+static inline int store_channels(const struct store *store)
+{
+    return store->gray ? 1 : 3;
+}
+
 /* `table` is [3][256]: the value of each level in each channel, which the 16-bit types round to
  * nearest, ties to even. It is NULL for PIXEL_UINT8. `shared` says that the destination is a big
  * batch which is read much later, so that stores may bypass the cache. */
@@ -58,3 +64,6 @@ void store_init(struct store *store, enum pixel_type type, enum pixel_layout lay
 /* The plain form of dsp.store_row. */
 void store_row_c(const struct store *store, const uint8_t *const in[3], int width, void *out,
                  size_t plane_size);
+
+/* What takes its place for a `gray` store. */
+void store_gray_row(const struct store *store, const uint8_t *in, int width, void *out);

@@ -31,6 +31,9 @@ int feed_init(struct feed *feed, const char *transform, struct error *err)
     open->compute = options->compute;
     open->cache = options->cache;
     open->decode = options->decode;
+    open->color = options->color;
+    open->exif_orientation = options->exif_orientation;
+    open->truncated = options->truncated;
     if (transform_parse(open, transform, err) < 0 ||
         link_init(&feed->link, options->socket, err) < 0)
         return -1;

@@ -11,7 +11,8 @@ struct stoker_loader {
 
     stoker_batch *arrived; /* the next batch, kept back while its bad file is reported */
     bool bad_file_reported;
-    uint8_t *warned; /* a bit per sample; allocated at the first bad file */
+    uint8_t *warned;       /* a bit per sample; allocated at the first bad file */
+    uint64_t kinds_warned; /* a bit per kind of the daemon's warnings */
     struct warnings warnings;
     char state[STATE_SIZE];
 };
@@ -134,6 +135,17 @@ static stoker_status note_bad_files(stoker_loader *loader, Pb__BadSample **bad, 
     return status;
 }
 
+static void note_warnings(stoker_loader *loader, const Pb__Ready *ready)
+{
+    for (size_t i = 0; i < ready->n_warnings; i++) {
+        const Pb__Warning *warning = ready->warnings[i];
+        uint64_t bit = (uint64_t)1 << (unsigned)warning->kind % 64;
+        if (!(loader->kinds_warned & bit) &&
+            warnings_add(&loader->warnings, "%.*s", WIRE_TEXT_ARGS(warning->text)))
+            loader->kinds_warned |= bit;
+    }
+}
+
 static stoker_status receive_batch(stoker_loader *loader, int timeout_ms)
 {
     struct error err;
@@ -142,9 +154,11 @@ static stoker_status receive_batch(stoker_loader *loader, int timeout_ms)
         feed_receive(&loader->feed, deadline_after(timeout_ms), &answer, &loader->arrived, &err);
     if (result <= 0)
         return report_progress(result, &err);
-    if (loader->arrived)
-        return note_bad_files(loader, answer.message->ready->bad_samples,
-                              answer.message->ready->n_bad_samples);
+    if (loader->arrived) {
+        const Pb__Ready *ready = answer.message->ready;
+        note_warnings(loader, ready);
+        return note_bad_files(loader, ready->bad_samples, ready->n_bad_samples);
+    }
     const Pb__Failure *failure = answer.message->failure;
     bool raises = loader->options.on_error == ON_ERROR_RAISE && !loader->bad_file_reported;
     error_from_failure(&err, failure);

@@ -57,6 +57,9 @@ static const struct option table[] = {
     {OPTION(compute), .choices = "auto|cpu|gpu"},
     {OPTION(cache), .choices = "auto|none|memory|disk"},
     {OPTION(decode), .choices = "exact|fast"},
+    {OPTION(color), .choices = "rgb|bgr|gray"},
+    {OPTION(exif_orientation), .choices = BOOLEAN},
+    {OPTION(truncated), .choices = "error|accept"},
     {OPTION(device), .parse = parse_device},
     {OPTION(socket), .parse = parse_socket},
 };

@@ -16,6 +16,7 @@ struct stoker_options {
     uint64_t batch_size, seed, rank, world_size;
     int shuffle, drop_last, pad, ragged;
     int dtype, layout, on_error, compute, cache, decode;
+    int color, exif_orientation, truncated;
     int device; /* a CUDA ordinal, DEVICE_CPU or DEVICE_CURRENT */
     char socket[sizeof(((struct sockaddr_un *)0)->sun_path)]; /* "" if none is named */
 };

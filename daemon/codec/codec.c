@@ -1,76 +1,76 @@
 #include "daemon/codec/codec.h"
 
-#include <string.h>
-
+#include "daemon/codec/exif.h"
+#include "daemon/codec/formats.h"
 #include "daemon/codec/indexed.h"
+#include "daemon/codec/raster.h"
+#include "daemon/codec/view.h"
 
-struct format {
-    const char *name;
-    size_t offset;
-    const char *magic;
-    size_t length;
-    const struct codec *codec; /* NULL for one that is only named */
-};
-
-#define MAGIC(text) (text), sizeof(text) - 1
-
-static const struct format formats[] = {
-    {"JPEG", 0, MAGIC("\xff\xd8\xff"), &indexed_codec},
-    {"PNG", 0, MAGIC("\x89PNG\r\n\x1a\n"), NULL},
-    {"WebP", 8, MAGIC("WEBPVP8"), NULL},
-    {"GIF", 0, MAGIC("GIF8"), NULL},
-    {"TIFF", 0, MAGIC("II*\0"), NULL},
-    {"TIFF", 0, MAGIC("MM\0*"), NULL},
-    {"BMP", 0, MAGIC("BM"), NULL},
-    {"PGM", 0, MAGIC("P5"), NULL},
-    {"PPM", 0, MAGIC("P6"), NULL},
-    {"AVIF", 4, MAGIC("ftypavi"), NULL},
-    {"HEIC", 4, MAGIC("ftyphei"), NULL},
-    {"DICOM", 128, MAGIC("DICM"), NULL},
-};
-
-static const struct format *recognise(const uint8_t *data, size_t size)
+static const struct codec *choose_codec(struct decoder *decoder, struct error *err)
 {
-    for (const struct format *format = formats; format < formats + COUNT_OF(formats); format++)
-        if (size >= format->offset + format->length &&
-            memcmp(data + format->offset, format->magic, format->length) == 0)
-            return format;
-    return NULL;
+    if (!decoder->fetcher.fetch)
+        return recognise_format(decoder, err);
+    decoder->format = FORMAT_JPEG; /* only an index lets a sample be read in parts */
+    return &indexed_codec;
 }
 
-static const struct codec *choose_codec(const struct decoder *decoder, struct error *err)
+/* From here on the decoder describes the image as the caller will get it. */
+static void describe_view(struct decoder *decoder)
 {
-    if (decoder->fetcher.fetch) /* only an index lets a sample be read in parts */
-        return &indexed_codec;
-    const struct format *format = recognise(decoder->data, decoder->size);
-    if (decoder->size == 0)
-        error_format(err, ERROR_SAMPLE, 0, "the file is empty");
-    else if (!format)
-        error_format(err, ERROR_SAMPLE, 0, "not an image: its first bytes match no known format");
-    else if (!format->codec)
-        error_format(err, ERROR_SAMPLE, 0, "a %s image, and Stoker reads only JPEG", format->name);
-    return format ? format->codec : NULL;
+    if (decoder->format == FORMAT_JPEG && decoder->options.exif_orientation)
+        decoder->orientation = jpeg_orientation(
+            (struct bytes){decoder->data, decoder_head_size(decoder->note, decoder->size)});
+    struct turn turn = turn_of(decoder->orientation);
+    /* A mirror would put the part of a reduced pixel that is left over at the wrong end. */
+    int mirrored = (turn.flip_x ? decoder->width : 0) | (turn.flip_y ? decoder->height : 0);
+    decoder->most_halvings = __builtin_ctz(mirrored | 1 << decoder->most_halvings);
+    if (turn.transposed) {
+        int width = decoder->width;
+        decoder->width = decoder->height;
+        decoder->height = width;
+    }
+    decoder->stored_channels =
+        decoder->packing ? packing_channels(decoder->packing) : decoder->channels;
+    decoder->channels = decoder->options.color == COLOR_GRAY ? 1 : decoder->stored_channels;
 }
 
 int decoder_open(struct decoder *decoder, struct error *err)
 {
-    if (!(decoder->codec = choose_codec(decoder, err)) || decoder->codec->open(decoder, err) < 0)
+    decoder->path = PATH_OTHER_FORMAT;
+    if (!(decoder->codec = choose_codec(decoder, err)) || decoder->codec->open(decoder, err) < 0 ||
+        decoder_set_size(decoder, decoder->width, decoder->height, err) < 0)
         return -1;
-    if ((uint64_t)decoder->width * decoder->height > MAX_PIXELS)
-        return error_set(err, ERROR_SAMPLE, "%d x %d pixels is over the limit of %d",
-                         decoder->width, decoder->height, MAX_PIXELS);
+    describe_view(decoder);
+    return 0;
+}
+
+static int read_raster(struct decoder *decoder, struct rect area, struct row_sink sink,
+                       struct error *err)
+{
+    struct raster raster;
+    if (raster_init(&raster, decoder->arena, decoder->packing, area, err) < 0 ||
+        decoder->codec->paint(decoder, &raster, err) < 0)
+        return -1;
+    sink.take(sink.context, &raster.planes);
     return 0;
 }
 
 int decoder_read(struct decoder *decoder, int halvings, struct rect area, struct row_sink sink,
                  struct error *err)
 {
-    return decoder->codec->read(decoder, halvings, area, sink, err);
+    struct view view;
+    int width = (int)divide_up(decoder->width, 1U << halvings);
+    int height = (int)divide_up(decoder->height, 1U << halvings);
+    if (view_init(&view, decoder, width, height, area, sink, err) < 0)
+        return -1;
+    if (decoder->codec->paint)
+        return read_raster(decoder, view.area, view.input, err);
+    return decoder->codec->read(decoder, halvings, view.area, view.input, err);
 }
 
 void decoder_close(struct decoder *decoder)
 {
-    if (decoder->codec)
+    if (decoder->codec && decoder->codec->close)
         decoder->codec->close(decoder);
     decoder->codec = NULL;
 }

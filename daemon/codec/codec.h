@@ -13,6 +13,31 @@
 /* Changes whenever a note would mean something else. */
 #define NOTE_VERSION (100 + JPEG_INDEX_VERSION)
 
+enum format {
+    FORMAT_JPEG,
+    FORMAT_PNG,
+    FORMAT_WEBP,
+    FORMAT_GIF,
+    FORMAT_TIFF,
+    FORMAT_BMP,
+    FORMAT_PNM,
+    FORMAT_COUNT,
+};
+
+/* The values are those of Color in stoker.proto. */
+enum color {
+    COLOR_RGB,
+    COLOR_BGR,
+    COLOR_GRAY,
+};
+
+/* Zeroed, these give Pillow's convert("RGB"). */
+struct decode_options {
+    enum color color;
+    bool exif_orientation; /* as ImageOps.exif_transpose() */
+    bool accept_truncated; /* as ImageFile.LOAD_TRUNCATED_IMAGES */
+};
+
 /* What a codec has learnt about a sample, for the caller to keep until the next visit. */
 struct note {
     uint8_t *data; /* in the arena */
@@ -34,6 +59,7 @@ struct decoder {
     struct arena *arena;
     const struct dsp *dsp;
     const struct jpeg_dsp *jpeg; /* NULL leaves every JPEG to libjpeg-turbo */
+    struct decode_options options;
 
     /* Set by decoder_open(). */
     int width, height, channels;
@@ -41,19 +67,30 @@ struct decoder {
     enum decode_path path;
     enum jpeg_status declined; /* why the indexed decoder would not take a JPEG, or JPEG_OK */
     bool note_is_new;
+    enum format format;
+    bool narrowed; /* its grey levels lose their low bits, where Pillow would clip them */
+
+    /* Between decoder_open() and the codec, which sets the size as it is stored. */
     const struct codec *codec;
-    void *state; /* the codec's own */
+    void *state;                   /* the codec's own */
+    const struct packing *packing; /* set in place of `channels` by a codec that paints */
+    int orientation;               /* the one to apply, by EXIF's numbers, or 0 */
+    int stored_channels;
 
     /* Set with a failure to open or read: the note does not fit the data, which may well be good.
      * Start again without it. */
     bool stale;
 };
 
+struct raster;
+
+/* A codec either reads just an area, or paints the whole image on a raster that keeps one. */
 struct codec {
     int (*open)(struct decoder *decoder, struct error *err);
     int (*read)(struct decoder *decoder, int halvings, struct rect area, struct row_sink sink,
                 struct error *err);
-    void (*close)(struct decoder *decoder); /* also after a failed open */
+    int (*paint)(struct decoder *decoder, struct raster *raster, struct error *err);
+    void (*close)(struct decoder *decoder); /* also after a failed open; may be NULL */
 };
 
 /* No note on a sample of `size` bytes is larger. */

@@ -112,9 +112,4 @@ static int read_indexed(struct decoder *decoder, int halvings, struct rect area,
     return 0;
 }
 
-static void close_indexed(struct decoder *decoder)
-{
-    (void)decoder; /* all is in the arena */
-}
-
-const struct codec indexed_codec = {open_indexed, read_indexed, close_indexed};
+const struct codec indexed_codec = {.open = open_indexed, .read = read_indexed};

@@ -22,6 +22,11 @@ struct jpeg {
     struct error *err;
     struct rect area;
     struct row_sink sink;
+    JSAMPROW lines[STRIP_ROWS];
+    size_t line_size;
+    struct planes strip;
+    int rows_given; /* to the sink */
+    bool ended;     /* an end-of-image marker has been made up */
 };
 
 static _Noreturn void on_error(j_common_ptr info)
@@ -59,6 +64,19 @@ static boolean no_more_data(j_decompress_ptr info)
 {
     (void)info;
     return FALSE;
+}
+
+/* When truncated files are accepted it does invent them, once the header is past. */
+static boolean make_up_end(j_decompress_ptr info)
+{
+    static const JOCTET end[] = {0xff, JPEG_EOI};
+    struct jpeg *jpeg = (struct jpeg *)info;
+    if (jpeg->ended)
+        return FALSE;
+    jpeg->ended = true;
+    jpeg->source.next_input_byte = end;
+    jpeg->source.bytes_in_buffer = sizeof(end);
+    return TRUE;
 }
 
 static void skip_data(j_decompress_ptr info, long count)
@@ -182,11 +200,16 @@ static int discard_lines_until(struct jpeg *jpeg, JSAMPROW *lines, int row)
     return 0;
 }
 
+static int line_pixel_size(const struct jpeg *jpeg)
+{
+    return jpeg->info.num_components == 1 ? 1 : 4;
+}
+
 static void split_lines(const struct jpeg *jpeg, JSAMPROW *lines, int skip,
                         const struct planes *strip)
 {
     for (int y = 0; y < strip->height; y++) {
-        const uint8_t *in = lines[y] + skip * jpeg->info.output_components;
+        const uint8_t *in = lines[y] + skip * line_pixel_size(jpeg);
         ptrdiff_t row = y * strip->stride;
         uint8_t *const out[3] = {strip->data[0] + row, strip->data[1] + row, strip->data[2] + row};
         if (jpeg->info.num_components == 1)
@@ -198,23 +221,58 @@ static void split_lines(const struct jpeg *jpeg, JSAMPROW *lines, int skip,
     }
 }
 
-static int deliver_area(struct jpeg *jpeg, JSAMPROW *lines, int first_column)
+static int make_buffers(struct jpeg *jpeg, struct error *err)
 {
-    struct planes strip = {.stride = (ptrdiff_t)round_up(jpeg->area.width + ROW_SLACK, 64),
-                           .width = jpeg->area.width,
-                           .channels = jpeg->decoder->channels};
+    struct arena *arena = jpeg->decoder->arena;
+    struct planes *strip = &jpeg->strip;
+    *strip = (struct planes){.stride = (ptrdiff_t)round_up(jpeg->area.width + ROW_SLACK, 64),
+                             .width = jpeg->area.width,
+                             .channels = jpeg->decoder->stored_channels};
     for (int c = 0; c < 3; c++)
-        if (!(strip.data[c] =
-                  arena_alloc(jpeg->decoder->arena, STRIP_ROWS * strip.stride, jpeg->err)))
+        if (!(strip->data[c] = arena_alloc(arena, STRIP_ROWS * strip->stride, err)))
             return -1;
-    for (int left = jpeg->area.height; left > 0; left -= strip.height) {
-        strip.height = MIN(left, STRIP_ROWS);
-        if (read_lines(jpeg, lines, strip.height) < 0)
+    jpeg->line_size = round_up((uint64_t)jpeg->info.image_width * line_pixel_size(jpeg), 64);
+    uint8_t *buffer = arena_alloc(arena, STRIP_ROWS * jpeg->line_size, err);
+    if (!buffer)
+        return -1;
+    for (int y = 0; y < STRIP_ROWS; y++)
+        jpeg->lines[y] = buffer + y * jpeg->line_size;
+    return 0;
+}
+
+static int next_strip_height(const struct jpeg *jpeg)
+{
+    return MIN(jpeg->area.height - jpeg->rows_given, STRIP_ROWS);
+}
+
+static void give_strip(struct jpeg *jpeg, int first_column)
+{
+    jpeg->strip.height = next_strip_height(jpeg);
+    split_lines(jpeg, jpeg->lines, jpeg->area.x - first_column, &jpeg->strip);
+    jpeg->sink.take(jpeg->sink.context, &jpeg->strip);
+    jpeg->rows_given += jpeg->strip.height;
+}
+
+static int deliver_area(struct jpeg *jpeg, int first_column)
+{
+    while (next_strip_height(jpeg) > 0) {
+        if (read_lines(jpeg, jpeg->lines, next_strip_height(jpeg)) < 0)
             return -1;
-        split_lines(jpeg, lines, jpeg->area.x - first_column, &strip);
-        jpeg->sink.take(jpeg->sink.context, &strip);
+        give_strip(jpeg, first_column);
     }
     return 0;
+}
+
+/* After a failure, the rows that libjpeg did not reach have no light, or in CMYK no ink. */
+static void deliver_blank_rest(struct jpeg *jpeg)
+{
+    int blank = jpeg->info.num_components == 4 ? 255 : 0;
+    while (next_strip_height(jpeg) > 0) {
+        int reached = (int)jpeg->info.output_scanline - jpeg->area.y - jpeg->rows_given;
+        for (int y = MAX(reached, 0); y < STRIP_ROWS; y++)
+            memset(jpeg->lines[y], blank, jpeg->line_size);
+        give_strip(jpeg, 0);
+    }
 }
 
 /* A file of several scans is read whole here, into coefficients that libjpeg allocates. */
@@ -241,19 +299,10 @@ static int read_area(struct jpeg *jpeg)
         return -1;
     bool partial = can_leave_out(info) && (several_scans || scan_is_whole(&jpeg->source));
     int first_column = partial ? crop_columns(jpeg) : 0;
-
-    JSAMPROW lines[STRIP_ROWS];
-    size_t stride = round_up((uint64_t)info->output_width * info->output_components, 64);
-    uint8_t *buffer = arena_alloc(jpeg->decoder->arena, STRIP_ROWS * stride, jpeg->err);
-    if (!buffer)
-        return -1;
-    for (int y = 0; y < STRIP_ROWS; y++)
-        lines[y] = buffer + y * stride;
-
+    JSAMPROW *lines = jpeg->lines;
     if (partial && jpeg->area.y > 0)
         jpeg_skip_scanlines(info, jpeg->area.y);
-    if (discard_lines_until(jpeg, lines, jpeg->area.y) < 0 ||
-        deliver_area(jpeg, lines, first_column) < 0)
+    if (discard_lines_until(jpeg, lines, jpeg->area.y) < 0 || deliver_area(jpeg, first_column) < 0)
         return -1;
     if (partial)
         return 0;
@@ -270,7 +319,19 @@ static int read_jpeg(struct decoder *decoder, int halvings, struct rect area, st
     jpeg->info.scale_denom = 1U << halvings;
     jpeg->area = area;
     jpeg->sink = sink;
-    return guarded(read_area, jpeg, err);
+    bool lenient = decoder->options.accept_truncated;
+    if (lenient)
+        jpeg->source.fill_input_buffer = make_up_end;
+    if (make_buffers(jpeg, err) < 0)
+        return -1;
+    if (guarded(read_area, jpeg, err) == 0)
+        return 0;
+    /* What fails before the first scan has given a row is more than a truncation. */
+    if (!lenient || err->code != ERROR_SAMPLE || !(jpeg->ended || jpeg->info.output_scanline > 0))
+        return -1;
+    err->code = ERROR_NONE;
+    deliver_blank_rest(jpeg);
+    return 0;
 }
 
 static void close_jpeg(struct decoder *decoder)
@@ -280,4 +341,4 @@ static void close_jpeg(struct decoder *decoder)
         jpeg_destroy_decompress(&jpeg->info);
 }
 
-const struct codec libjpeg_codec = {open_jpeg, read_jpeg, close_jpeg};
+const struct codec libjpeg_codec = {.open = open_jpeg, .read = read_jpeg, .close = close_jpeg};

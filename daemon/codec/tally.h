@@ -10,6 +10,7 @@ enum decode_path {
     PATH_INDEXED,     /* with an index from an earlier visit */
     PATH_FIRST_VISIT, /* with one built on the spot */
     PATH_LIBJPEG,
+    PATH_OTHER_FORMAT,
     PATH_COUNT,
 };
 

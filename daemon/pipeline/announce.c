@@ -1,5 +1,7 @@
 #include "daemon/pipeline/announce.h"
 
+#include <stdio.h>
+
 #define COLUMNS 3 /* labels, indices, valid */
 
 struct bad_samples {
@@ -28,6 +30,23 @@ static size_t list_bad_samples(struct bad_samples *list, const struct batch *bat
     return count;
 }
 
+/* NULL if the batch has no such image, or without memory. */
+static char *describe_narrowing(const struct batch *batch)
+{
+    const struct source *source = batch->source;
+    for (uint32_t i = 0; i < batch->work.count; i++) {
+        char *text;
+        if (batch->outcomes[i].narrowed &&
+            asprintf(&text,
+                     "%s has grey levels of more than 8 bits: Stoker keeps the highest 8 of it and "
+                     "of any like it, where Pillow's convert(\"RGB\") clips them at 255",
+                     listing_path(&source->listing, source->root.path, batch->indices[i]).text) >=
+                0)
+            return text;
+    }
+    return NULL;
+}
+
 static Pb__Tensor *begin_tensor(struct tensor *tensor, const char *name, Pb__Dtype dtype)
 {
     pb__tensor__init(&tensor->message);
@@ -45,11 +64,11 @@ static Pb__Tensor *describe_images(struct tensor *tensor, const struct batch *ba
     if (!plan->ragged)
         tensor->shape[message->n_shape++] = batch->work.count;
     if (plan->store.layout == LAYOUT_NCHW)
-        tensor->shape[message->n_shape++] = 3;
+        tensor->shape[message->n_shape++] = store_channels(&plan->store);
     tensor->shape[message->n_shape++] = size.height;
     tensor->shape[message->n_shape++] = size.width;
     if (plan->store.layout == LAYOUT_NHWC)
-        tensor->shape[message->n_shape++] = 3;
+        tensor->shape[message->n_shape++] = store_channels(&plan->store);
     message->offset = batch->outcomes[i].offset;
     return message;
 }
@@ -90,6 +109,13 @@ int announce_batch(struct outbox *outbox, const struct batch *batch, const Pb__R
     whole.tensors = list;
     whole.n_bad_samples = list_bad_samples(&bad, batch);
     whole.bad_samples = bad.pointers;
+
+    AUTO_FREE char *narrowing = describe_narrowing(batch);
+    Pb__Warning warning = PB__WARNING__INIT, *warnings[] = {&warning};
+    warning.kind = PB__WARNING_KIND__WARNING_NARROWED;
+    warning.text = wire_text(narrowing ?: "");
+    whole.n_warnings = narrowing != NULL;
+    whole.warnings = warnings;
     OUTBOX_SEND(outbox, ready, READY, &whole, fd);
     return 0;
 }

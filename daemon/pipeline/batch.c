@@ -75,6 +75,7 @@ static void conclude(struct batch *batch, struct worker *worker, uint32_t i, str
         }
         worker_reserve(worker, 0, &sample->error);
     }
+    batch->outcomes[i].narrowed = sample->error.code == ERROR_NONE && sample->narrowed;
     batch->indices[i] = (int64_t)sample->index;
     batch->labels[i] = batch->source->listing.labels[sample->index];
     batch->valid[i] =

@@ -12,6 +12,7 @@ struct outcome {
     char *bad_cause;       /* why the sample was replaced, or NULL */
     uint64_t bad_index;    /* and which it was */
     struct error *failure; /* what could not be mended, or NULL */
+    bool narrowed;
 };
 
 struct batch {

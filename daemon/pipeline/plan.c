@@ -104,6 +104,7 @@ static int prepare_store(struct plan *plan, const Pb__OpenStream *open,
     store_init(&plan->store, types[open->dtype],
                open->layout == PB__LAYOUT__NCHW ? LAYOUT_NCHW : LAYOUT_NHWC,
                levels ? NULL : (const float *)outlook->table, true);
+    plan->store.gray = outlook->gray;
     return 0;
 }
 
@@ -114,7 +115,12 @@ int plan_init(struct plan *plan, const Pb__OpenStream *open, struct error *err)
                           .reduce = open->decode == PB__DECODE__DECODE_FAST};
     if (check_options(open, err) < 0)
         return -1;
-    struct outlook outlook = {0};
+    plan->decoding = (struct decode_options){
+        .color = (enum color)open->color,
+        .exif_orientation = open->exif_orientation,
+        .accept_truncated = open->truncated == PB__TRUNCATED__TRUNCATED_ACCEPT,
+    };
+    struct outlook outlook = {.gray = plan->decoding.color == COLOR_GRAY};
     for (int c = 0; c < 3; c++)
         for (int level = 0; level < 256; level++)
             outlook.table[c][level] = (float)level / 255;

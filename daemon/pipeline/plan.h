@@ -16,6 +16,7 @@ struct plan {
     size_t step_count;
     struct size size; /* of every sample, or 0 x 0 if it depends on the file */
     Pb__Dtype dtype;
+    struct decode_options decoding;
     struct store store;
     bool ragged;
     bool reduce; /* decode="fast" */
@@ -31,5 +32,6 @@ int plan_apply(const struct plan *plan, struct canvas *canvas, struct draws draw
 
 static inline uint64_t plan_sample_bytes(const struct plan *plan, struct size size)
 {
-    return (uint64_t)size.width * size.height * 3 * pixel_size(plan->store.type);
+    return (uint64_t)size.width * size.height * store_channels(&plan->store) *
+           pixel_size(plan->store.type);
 }

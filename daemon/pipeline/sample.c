@@ -234,6 +234,7 @@ static struct decoder make_decoder(struct loading *loading)
         .arena = &loading->worker->arena,
         .dsp = &engine->dsp,
         .jpeg = use_index ? &engine->jpeg : NULL,
+        .options = loading->source->plan.decoding,
     };
 }
 
@@ -243,7 +244,7 @@ static int open_decoder(const struct loading *loading, struct decoder *decoder)
     struct sample *sample = loading->sample;
     struct index_store *store = &loading->source->engine->index;
     int result = decoder_open(decoder, &sample->error);
-    sample->indexing = decoder->path == PATH_LIBJPEG ? INDEXING_DECLINED : INDEXING_BUILT;
+    sample->indexing = decoder->path <= PATH_FIRST_VISIT ? INDEXING_BUILT : INDEXING_DECLINED;
     if (decoder->note_is_new &&
         !(sample->settled &&
           index_store_keep(store, identify(sample), decoder->note.data, decoder->note.size))) {
@@ -270,6 +271,7 @@ static bool decode(const struct source *source, struct worker *worker, struct sa
     if (open_decoder(&loading, &decoder) == 0 && sample->picture &&
         transform(source, &decoder, sample, &sample->error) == 0)
         tally_decode(&worker->tally, decoder.path, decoder.declined);
+    sample->narrowed = decoder.narrowed;
     decoder_close(&decoder);
     sample->wanted = arena_take_wanted(&worker->arena);
     arena_rewind(&worker->arena, mark);

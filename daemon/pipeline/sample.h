@@ -25,6 +25,7 @@ struct sample {
     struct error error;     /* ERROR_NONE after a success */
     uint64_t wanted;        /* if not 0, it failed only for want of this much work memory */
     enum indexing indexing; /* after a success with no picture */
+    bool narrowed;          /* after a success: see struct decoder */
 
     struct sample_source where;
     struct file file;

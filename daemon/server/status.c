@@ -106,6 +106,7 @@ static void describe_decoding(json_object *status, struct engine *engine)
     add_count(decoded, "indexed", TALLY(pool, paths[PATH_INDEXED]));
     add_count(decoded, "first_visit", TALLY(pool, paths[PATH_FIRST_VISIT]));
     add_count(decoded, "libjpeg", TALLY(pool, paths[PATH_LIBJPEG]));
+    add_count(decoded, "other_formats", TALLY(pool, paths[PATH_OTHER_FORMAT]));
     json_object *declined = add(status, "declined", json_object_new_object());
     for (int reason = JPEG_OK + 1; reason < JPEG_STATUS_COUNT; reason++)
         if (TALLY(pool, declined[reason]) > 0)

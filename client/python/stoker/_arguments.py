@@ -119,6 +119,9 @@ _OPTIONS: dict[str, Callable[[str, Any], object]] = {
     "compute": text,
     "cache": text,
     "decode": text,
+    "color": text,
+    "exif_orientation": flag,
+    "truncated": text,
     "socket": path,
 }
 

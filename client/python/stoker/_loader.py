@@ -40,6 +40,9 @@ class Loader:
         compute: "auto", "cpu" or "gpu".
         cache: "auto", "none", "memory" or "disk".
         decode: "exact", or "fast" to decode photos far larger than their output at reduced size.
+        color: "rgb", "bgr", or "gray" for one channel. Per-channel arguments follow it.
+        exif_orientation: turn images upright first, as PIL.ImageOps.exif_transpose() does.
+        truncated: a file that is cut short is an "error"; or "accept" what there is of it.
         socket: the daemon's socket. By default $STOKER_SOCKET, else one is found or started.
     """
 
@@ -67,6 +70,9 @@ class Loader:
         compute: str = "auto",
         cache: str = "auto",
         decode: str = "exact",
+        color: str = "rgb",
+        exif_orientation: bool = False,
+        truncated: str = "error",
         socket: _arguments.Path | None = None,
     ) -> None:
         if not isinstance(dataset, Dataset):
@@ -107,6 +113,9 @@ class Loader:
             compute=compute,
             cache=cache,
             decode=decode,
+            color=color,
+            exif_orientation=exif_orientation,
+            truncated=truncated,
             socket=socket,
         )
         self.dataset = dataset

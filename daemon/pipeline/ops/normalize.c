@@ -22,7 +22,9 @@ static int prepare(void *op, const void *message, struct outlook *outlook, struc
     (void)op;
     const Pb__Normalize *given = message;
     float mean[3], std[3];
-    if (read_channels(mean, "mean", given->mean, given->n_mean, err) < 0 ||
+    if (op_channel_count("mean", given->n_mean, outlook, err) < 0 ||
+        op_channel_count("std", given->n_std, outlook, err) < 0 ||
+        read_channels(mean, "mean", given->mean, given->n_mean, err) < 0 ||
         read_channels(std, "std", given->std, given->n_std, err) < 0)
         return -1;
     for (int c = 0; c < 3; c++) {

@@ -24,3 +24,12 @@ struct resampling op_resampling(Pb__Interpolation interpolation, Pb__Pillow pill
                                                            ? PASSES_OF_PILLOW_12
                                                            : PASSES_OF_PILLOW_13};
 }
+
+int op_channel_count(const char *name, size_t count, const struct outlook *outlook,
+                     struct error *err)
+{
+    if (outlook->gray && count > 1)
+        return error_set(err, ERROR_ARGUMENT, "%s must be one number with color=\"gray\", not %zu",
+                         name, count);
+    return 0;
+}

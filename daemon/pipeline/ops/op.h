@@ -9,6 +9,7 @@
 /* What is known of every sample after the steps so far. */
 struct outlook {
     struct size size; /* 0 x 0 if it depends on the file */
+    bool gray;        /* it has one channel, not three */
     bool normalized;
     float table[3][256]; /* the value of each level */
 };
@@ -41,3 +42,5 @@ OPERATIONS(DECLARE_OPERATION)
 /* Checks of parameters that several operations share. */
 int op_size(const int32_t *values, size_t count, struct size *size, struct error *err);
 struct resampling op_resampling(Pb__Interpolation interpolation, Pb__Pillow pillow);
+int op_channel_count(const char *name, size_t count, const struct outlook *outlook,
+                     struct error *err);

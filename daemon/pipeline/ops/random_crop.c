@@ -65,6 +65,7 @@ static int prepare(void *op, const void *message, struct outlook *outlook, struc
     const Pb__RandomCrop *given = message;
     if (op_size(given->size, given->n_size, &crop->size, err) < 0 ||
         read_padding(&crop->border, given->padding, given->n_padding, err) < 0 ||
+        op_channel_count("fill", given->n_fill, outlook, err) < 0 ||
         read_fill(crop->border.fill, given->fill, given->n_fill, err) < 0)
         return -1;
     crop->border.mode = modes[given->padding_mode];
