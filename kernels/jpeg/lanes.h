@@ -20,11 +20,7 @@
 #define JPEG_MAX_DC_BITS 9
 
 struct jpeg_lanes {
-    uint32_t position[JPEG_LANES]; /* in bits, in `bytes` */
-    uint32_t slot[JPEG_LANES];
-    uint8_t channel[JPEG_CHUNK_BLOCKS + 1]; /* by block */
-
-    /* All by slot. Damaged data can overshoot the last one, by less than a block. */
+    /* These three go by slot. Damaged data can overshoot the last one, by less than a block. */
 
     /* The next table's place in `steps`, which modulo 64 is also 64 less its width. */
     alignas(JPEG_ALIGNMENT) uint16_t table[JPEG_SLOTS];
@@ -34,11 +30,15 @@ struct jpeg_lanes {
      * slot of a block that has a run past its end, or bits that are no code. */
     uint16_t marks[JPEG_LANES][JPEG_SLOTS];
 
+    uint32_t position[JPEG_LANES]; /* in bits, in `bytes` */
+    uint32_t slot[JPEG_LANES];
+
     uint8_t bytes[JPEG_LANE_BYTES]; /* unstuffed input, shared out by the caller */
     struct jpeg_step
         steps[128 + 3 * (3 * 64 + (1 << JPEG_MAX_DC_BITS) + (2 << JPEG_MAX_TABLE_BITS))];
 
-    struct jpeg_codebook books[3][2]; /* by channel: DC, AC */
+    struct jpeg_codebook books[3][2];       /* by channel: DC, AC */
+    uint8_t channel[JPEG_CHUNK_BLOCKS + 1]; /* by block */
 };
 
 /* Builds the tables, as large as decoding about `bytes` bytes repays. They point into `header`. */

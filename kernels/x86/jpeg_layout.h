@@ -2,10 +2,10 @@
 #pragma once
 
 /* In struct jpeg_lanes. */
-#define AT_POSITION 0
-#define AT_SLOT 16
-#define AT_TABLE 128
-#define AT_BYTES (AT_TABLE + (1 + 2 * JPEG_LANES) * 2 * JPEG_SLOTS)
+#define AT_TABLE 0
+#define AT_POSITION ((1 + 2 * JPEG_LANES) * 2 * JPEG_SLOTS)
+#define AT_SLOT (AT_POSITION + 4 * JPEG_LANES)
+#define AT_BYTES (AT_SLOT + 4 * JPEG_LANES)
 #define AT_STEPS (AT_BYTES + JPEG_LANE_BYTES)
 
 /* From a slot's place in `table`, to its places in a lane's arrays. */
