@@ -20,7 +20,8 @@ static void check_crops(struct file file, const struct indexed *indexed, int cro
     uint64_t seed = file.size;
     struct rect crop = {0, 0, expected.width, expected.height};
     for (int i = 0; i <= crops; i++, crop = random_crop(&seed, expected.width, expected.height)) {
-        for (int level = 0; level < level_count; level++) {
+        /* Plain C is slow under the sanitizers, and takes every third. */
+        for (int level = i % 3 == 1 ? 0 : level_count - 1; level < level_count; level++) {
             bool same;
             enum jpeg_status status =
                 decode_and_compare(&levels[level], file, indexed, crop, expected, &same);

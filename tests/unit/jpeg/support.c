@@ -18,6 +18,18 @@ static void *allocate(size_t size)
     return memset(memory, filling += 85, size);
 }
 
+/* The end of one buffer: ASan sees an overrun, and it holds what the last call left there. */
+static void *borrow_scratch(size_t size)
+{
+    static uint8_t *buffer;
+    static size_t capacity;
+    if (size > capacity) {
+        free(buffer);
+        buffer = allocate(capacity = size);
+    }
+    return buffer + capacity - size;
+}
+
 struct file file_copy(const uint8_t *data, size_t size)
 {
     return (struct file){memcpy(allocate(size + JPEG_SLACK), data, size), size};
@@ -221,10 +233,8 @@ enum jpeg_status index_file(const struct jpeg_dsp *dsp, struct file file, struct
 
     indexed->index_size = jpeg_index_size(&indexed->header, file.size);
     indexed->index = allocate(indexed->index_size);
-    void *scratch = allocate(jpeg_index_scratch_size());
-    status = jpeg_build_index(dsp, &indexed->header, file.data, file.size, indexed->index, scratch);
-    free(scratch);
-    return status;
+    void *scratch = borrow_scratch(jpeg_index_scratch_size());
+    return jpeg_build_index(dsp, &indexed->header, file.data, file.size, indexed->index, scratch);
 }
 
 struct comparison {
@@ -278,10 +288,9 @@ enum jpeg_status decode_and_compare(const struct jpeg_dsp *dsp, struct file file
     source.data = part.data;
     struct comparison comparison = {expected, crop, 0, true};
     struct row_sink sink = {compare_strip, &comparison};
-    void *scratch = allocate(jpeg_decode_scratch_size(&indexed->header, full));
+    void *scratch = borrow_scratch(jpeg_decode_scratch_size(&indexed->header, full));
     status = jpeg_decode(dsp, &source, full, &sink, scratch);
     *same = comparison.same && comparison.rows == crop.height;
-    free(scratch);
     free(part.data);
     return status;
 }
