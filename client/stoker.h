@@ -168,12 +168,13 @@ void stoker_dataset_free(stoker_dataset *dataset);
  *
  *   [{"random_resized_crop": {"size": [224, 224]}}, {"random_horizontal_flip": {"p": 0.5}}]
  *
- * No daemon is contacted yet. */
+ * No daemon is contacted and no GPU is touched yet. */
 stoker_status stoker_loader_new(stoker_dataset *dataset, const char *transform,
                                 const stoker_options *options, stoker_loader **loader);
 
 /* Reaches the daemon and has it check the transform. Optional: stoker_loader_next() does the same,
- * and does it again when the daemon has died or this process is a forked child. */
+ * and does it again when the daemon has died or this process is a forked child. The device "cuda"
+ * is the one that is current on the thread that first does so, else cuda:0. */
 stoker_status stoker_loader_connect(stoker_loader *loader, int timeout_ms);
 
 /* This rank's batches in a whole epoch. */

@@ -8,8 +8,13 @@
 
 #define FENCE_POLL_MS 1
 
-static int open_gpu(struct feed *feed, int device, struct error *err)
+/* Not before the first connection: a loader may be made before its process has forked or has chosen
+ * a GPU, and a context would spoil the one and waste memory on the wrong card in the other. */
+static int open_gpu(struct feed *feed, struct error *err)
 {
+    int device = feed->cursor->options->device;
+    if (feed->gpu || device == DEVICE_CPU)
+        return 0;
     if (gpu_port_open(&feed->gpu, device, err) < 0)
         return error_context(err, "device=\"cuda\"");
     const char *setting = getenv("STOKER_CUDA_UPLOAD");
@@ -34,10 +39,9 @@ int feed_init(struct feed *feed, const char *transform, struct error *err)
     open->color = options->color;
     open->exif_orientation = options->exif_orientation;
     open->truncated = options->truncated;
-    if (transform_parse(open, transform, err) < 0 ||
-        link_init(&feed->link, options->socket, err) < 0)
+    if (transform_parse(open, transform, err) < 0)
         return -1;
-    return options->device == DEVICE_CPU ? 0 : open_gpu(feed, options->device, err);
+    return link_init(&feed->link, options->socket, err);
 }
 
 void feed_clear(struct feed *feed)
@@ -88,6 +92,8 @@ static void on_opened(struct feed *feed, const Pb__StreamOpened *opened)
 
 int feed_open(struct feed *feed, int64_t deadline, struct error *err)
 {
+    if (open_gpu(feed, err) < 0)
+        return -1;
     for (;;) {
         AUTO_INCOMING struct incoming incoming = INCOMING_INIT;
         int result = link_up(&feed->link, deadline, err);

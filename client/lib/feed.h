@@ -19,7 +19,7 @@ struct feed {
     uint64_t last_request;
     uint64_t request; /* the one whose batches follow the cursor, or 0 */
 
-    struct gpu_port *gpu;       /* NULL for host batches */
+    struct gpu_port *gpu;       /* NULL for host batches, and before feed_open() */
     bool shares_gpu;            /* this stream's slots are GPU memory */
     struct error upload_reason; /* why sharing is not even asked for, unless ERROR_NONE */
     bool upload_announced;

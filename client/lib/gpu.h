@@ -30,11 +30,11 @@ int gpu_port_import(struct gpu_port *port, const Pb__Ready *ready, int fd, struc
 void gpu_port_forget_slots(struct gpu_port *port);
 
 /* Fences the loans that were dropped, and ends those whose fences have been passed. Returns how
- * many still wait. With a driver that can only fence by waiting for the whole GPU, it lets a few
- * gather first, unless it is `urgent`. */
+ * many of this port's still wait. With a driver that can only fence by waiting for the whole GPU,
+ * it lets a few gather first, unless it is `urgent`. */
 int gpu_port_collect(struct gpu_port *port, bool urgent, struct error *err);
 
-/* With this many loans waiting, the trainer is far enough ahead of its GPU. */
+/* With this many of a port's loans waiting, the trainer is far enough ahead of its GPU. */
 #define MAX_WAITING_LOANS 4
 
 /* Gives the first `size` bytes of a leased slot an address on the GPU, where they are complete for

@@ -3,7 +3,7 @@
 #include "client/lib/options.h"
 
 /* Freeing stalls the GPU, so as many blocks are kept as a steady loop goes through. */
-#define MAX_SPARES (MAX_WAITING_LOANS + 1)
+#define SPARES_PER_PORT (MAX_WAITING_LOANS + 1)
 
 static pthread_mutex_t devices_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list devices = {&devices, &devices};
@@ -148,7 +148,7 @@ void device_unref_block(struct device *device, struct block *block)
         free_block(device, block);
         return;
     }
-    if (list_length(&device->spares) == MAX_SPARES)
+    if (list_length(&device->spares) >= (size_t)SPARES_PER_PORT * device->ports)
         free_block(device, CONTAINER_OF(device->spares.next, struct block, link));
     list_append(&device->spares, &block->link);
 }

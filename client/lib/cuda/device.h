@@ -18,6 +18,7 @@ struct block {
 
 struct gpu_loan {
     struct device *device;
+    uint64_t port; /* its number, since the port may be gone */
     struct block *block;
     struct lease lease; /* if the block is the daemon's */
     struct gpu_loan *next_dropped;
@@ -37,6 +38,7 @@ struct device {
     struct context context;
     struct visit visit;
     unsigned ports, blocks;
+    uint64_t last_port;
     struct list unfenced, fenced; /* of loans, oldest first */
     struct list spares;           /* our own blocks, ready for use */
     bool can_record;              /* the driver has cuCtxRecordEvent */
@@ -57,8 +59,10 @@ int device_allocate(struct device *device, uint64_t size, struct block **block, 
 void device_unref_block(struct device *device, struct block *block);
 void device_free_spares(struct device *device);
 
-/* As gpu_port_collect(). */
-int device_collect(struct device *device, bool urgent, struct error *err);
+#define ANY_PORT 0
+
+/* As gpu_port_collect(). It serves every port, and counts the loans of one. */
+int device_collect(struct device *device, uint64_t port, bool urgent, struct error *err);
 
 /* How many of the session's slots will come back without the trainer's doing. */
 unsigned device_returning_slots(struct device *device, const struct session *session);

@@ -54,7 +54,9 @@ static int synchronize(struct device *device, struct error *err)
                          "a CUDA graph is being captured, and fencing used batches has invalidated "
                          "it; take batches before the capture begins or after it ends");
     if (cuda_check(result, "cuCtxSynchronize", err) < 0)
-        return -1;
+        return cuda_is_poisoned()
+                   ? error_context(err, "earlier GPU work in this process has failed")
+                   : -1;
     end_loans(device, &device->fenced, NULL);
     end_loans(device, &device->unfenced, NULL);
     return 0;
@@ -93,7 +95,15 @@ static bool end_passed_loans(struct device *device)
     return true;
 }
 
-int device_collect(struct device *device, bool urgent, struct error *err)
+static int count_loans(struct list *loans, uint64_t port)
+{
+    int count = 0;
+    LIST_FOR_EACH (at, loans)
+        count += port == ANY_PORT || CONTAINER_OF(at, struct gpu_loan, link)->port == port;
+    return count;
+}
+
+int device_collect(struct device *device, uint64_t port, bool urgent, struct error *err)
 {
     gather_dropped(device);
     size_t unfenced = list_length(&device->unfenced);
@@ -101,7 +111,7 @@ int device_collect(struct device *device, bool urgent, struct error *err)
                                    : unfenced < (urgent ? 1 : LOANS_PER_SYNCHRONIZE);
     if ((!well || !end_passed_loans(device)) && synchronize(device, err) < 0)
         return -1;
-    return (int)(list_length(&device->unfenced) + list_length(&device->fenced));
+    return count_loans(&device->unfenced, port) + count_loans(&device->fenced, port);
 }
 
 static unsigned count_leases(struct list *loans, const struct session *session)

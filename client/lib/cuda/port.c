@@ -6,6 +6,7 @@
 
 struct gpu_port {
     struct device *device;
+    uint64_t number;
     struct block *slots[MAX_SLOTS];
 };
 
@@ -40,6 +41,7 @@ int gpu_port_open(struct gpu_port **opened, int ordinal, struct error *err)
     if (!device)
         return -1;
     device->ports++;
+    port->number = ++device->last_port;
     *opened = TAKE(port);
     return 0;
 }
@@ -57,27 +59,44 @@ void gpu_port_forget_slots(struct gpu_port *port)
         forget_slots(port);
 }
 
-static void collect_all(struct device *device)
+/* The last port also waits for the batches of those that went before it. */
+static int collect_to_close(const struct gpu_port *port)
 {
     struct error ignored;
+    AUTO_DEVICE struct device *device = enter(port, &ignored);
+    if (!device)
+        return -1;
+    return device_collect(device, device->ports == 1 ? ANY_PORT : port->number, true, &ignored);
+}
+
+/* It sleeps without the device's lock, so that other threads' loaders go on. */
+static void await_fences(const struct gpu_port *port)
+{
     int64_t deadline = now_ms() + CLOSING_PATIENCE_MS;
     for (int failures = 0; failures < 2 && now_ms() < deadline; usleep(CLOSING_POLL_US)) {
-        int waiting = device_collect(device, true, &ignored);
+        int waiting = collect_to_close(port);
         if (waiting == 0)
             return;
         failures += waiting < 0;
     }
 }
 
+static void detach(struct gpu_port *port)
+{
+    AUTO_DEVICE struct device *device = enter_to_free(port);
+    if (!device)
+        return;
+    forget_slots(port);
+    device_free_spares(device);
+    device->ports--;
+}
+
 void gpu_port_close(struct gpu_port *port)
 {
-    AUTO_DEVICE struct device *device = port ? enter_to_free(port) : NULL;
-    if (device) {
-        forget_slots(port);
-        collect_all(device);
-        device_free_spares(device);
-        device->ports--;
-    }
+    if (!port)
+        return;
+    await_fences(port);
+    detach(port);
     free(port);
 }
 
@@ -103,7 +122,7 @@ int gpu_port_import(struct gpu_port *port, const Pb__Ready *ready, int fd, struc
 int gpu_port_collect(struct gpu_port *port, bool urgent, struct error *err)
 {
     AUTO_DEVICE struct device *device = enter(port, err);
-    return device ? device_collect(device, urgent, err) : -1;
+    return device ? device_collect(device, port->number, urgent, err) : -1;
 }
 
 /* `slot` is NULL if the lease is on host memory. */
@@ -144,6 +163,7 @@ int gpu_port_borrow(struct gpu_port *port, struct lease *lease, uint64_t size,
         return -1;
     }
     loan->device = device;
+    loan->port = port->number;
     *address = (void *)(uintptr_t)loan->block->memory.address; // NOLINT(performance-no-int-to-ptr)
     *result = TAKE(loan);
     return 0;

@@ -130,8 +130,12 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(
 static void dealloc(PyObject *object)
 {
     struct loader *self = (struct loader *)object;
-    if (self->handle)
+    if (self->handle) {
+        /* This may wait for GPU work, and that for a callback that needs the GIL. */
+        PyThreadState *thread = PyEval_SaveThread();
         stoker_loader_free(self->handle);
+        PyEval_RestoreThread(thread);
+    }
     free(self->last_state);
     free_instance(object);
 }
