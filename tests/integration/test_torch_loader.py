@@ -550,6 +550,26 @@ def test_pin_memory(folder):
     assert [each.is_pinned() for each in batch] == [torch.cuda.is_available()] * 2
 
 
+@pytest.mark.parametrize("transform", [FIXED, FOREIGN], ids=["daemon", "PyTorch"])
+def test_a_missing_gpu_is_named_at_the_first_batch(folder, monkeypatch, transform):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    batches = iter(DataLoader(ImageFolder(folder, transform), device="cuda"))
+    with pytest.raises(stoker.DeviceError, match="this PyTorch"):
+        next(batches)
+
+
+def test_cuda_is_torchs_current_gpu_at_each_pass(folder, monkeypatch):
+    """No machine has these GPUs, so each pass fails once it has chosen."""
+    numbers = iter([1000, 1001])
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: next(numbers))
+    loader = DataLoader(ImageFolder(folder, FIXED), device="cuda")
+    for wanted in b"cuda:1000", b"cuda:1001":
+        with pytest.raises(stoker.DeviceError):
+            next(iter(loader))
+        assert loader._stream.settings[2][b"device"] == wanted
+
+
 def test_a_view_that_is_kept_never_changes(folder):
     with DataLoader(ImageFolder(folder, RANDOM), 2) as loader:
         view = next(iter(loader))[0].mul_(2)[1, :, ::2]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,15 @@ from ._errors import ArgumentError, ExportError
 
 _DTYPES = ("float16", "bfloat16", "float32", "uint8", "int64", "bool")  # by stoker_dtype
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
+
+
+class _NoCopyError(ExportError, TypeError):
+    """On a TypeError, torch.from_dlpack(copy=True) borrows the tensor and copies it by itself."""
+
+
+def _is_cuda_stream(stream: object) -> bool:
+    """The array API forbids 0, which could mean either default stream."""
+    return stream is None or (isinstance(stream, Integral) and (stream == -1 or int(stream) > 0))
 
 
 class _ArrayOwner:
@@ -67,20 +77,27 @@ class Tensor:
         device = self.__dlpack_device__()
         if device[0] == _DLPACK_CPU and stream not in (None, -1):
             raise ExportError(f"stream must be None for a batch in host memory, not {stream!r}")
+        if device[0] == _DLPACK_CUDA and not _is_cuda_stream(stream):
+            raise ExportError(
+                "stream must be None, 1 (the legacy default), 2 (the per-thread default), "
+                f"-1 (no synchronisation) or a stream's address, not {stream!r}"
+            )
         if dl_device is not None and tuple(dl_device) != device:
             raise ExportError(
                 f"the batch is on {self.device}, not on DLPack device {dl_device}; "
                 "choose where batches arrive with the loader's device="
             )
         if copy and device[0] != _DLPACK_CPU:
-            raise ExportError(f"a batch on {self.device} is only lent; copy it after from_dlpack")
+            raise _NoCopyError(f"a batch on {self.device} is only lent; copy it after from_dlpack")
         versioned = max_version is not None and max_version[0] >= 1
         return self._batch.export(self._index, versioned, bool(copy))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         shape, code, device, address = self._batch.describe(self._index)
         if device >= 0:
-            raise ExportError(f"NumPy cannot reach a batch on {self.device}")
+            raise ExportError(
+                f"NumPy cannot reach a batch on {self.device}; use your framework's from_dlpack"
+            )
         if _DTYPES[code] == "bfloat16":
             raise ExportError("NumPy has no bfloat16; use from_dlpack of torch or jax")
         typestr = np.dtype(_DTYPES[code]).str

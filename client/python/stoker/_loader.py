@@ -32,7 +32,7 @@ class Loader:
         drop_last: leave out a short last batch.
         rank, world_size: the k-th remaining position of the epoch goes to rank k % world_size.
         pad: repeat samples, with `valid` false, up to a multiple of world_size.
-        device: "cpu" or "cuda:N".
+        device: "cpu", "cuda:N", or "cuda" for this thread's current GPU.
         dtype: "float16", "bfloat16" or "float32" for levels / 255, then Normalize; or "uint8".
         layout: "NHWC" or "NCHW".
         ragged: give a list of images, so that their sizes may differ.

@@ -14,7 +14,7 @@ from .._errors import ArgumentError, UnsupportedError, warn
 from ._datasets import PillowDataset, is_stoker_dataset, require_jpeg
 from ._order import Cursor, Order, ShardSampler, find_ranks, in_process_group
 from ._parts import Parts, holds_stoker_datasets, leaves, replace_leaves
-from ._passes import DaemonPass, Feed, Plan, Stream, TorchPass, output_dtype
+from ._passes import DaemonPass, Feed, Plan, Stream, TorchPass, find_device, output_dtype
 from ._transforms import UntranslatableError, translate, type_name
 
 _DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.uint8)
@@ -47,7 +47,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         transform: for a Stoker dataset, a torchvision transform or a list of stoker.ops.
         dtype: round the images to torch.float16 or torch.bfloat16.
         memory_format: torch.contiguous_format or torch.channels_last.
-        device: where batches arrive.
+        device: where batches arrive. "cuda" is torch's current GPU at the start of each pass.
         strict: raise UnsupportedError instead of leaving the work to PyTorch.
         distributed: shard among the ranks, and advance the epoch without set_epoch().
         seed: of the random steps. By default it is drawn from `generator`, else from torch's own.
@@ -280,6 +280,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
 
     def _begin(self) -> tuple[Cursor, DaemonPass | TorchPass]:
         plan, order = self._plan(), self._order
+        if plan is not None:
+            plan.options.update(_arguments.options(device=find_device(self.device)))
         cursor = order.begin()
         last_epoch, self._last_epoch = self._last_epoch, cursor.epoch
         if plan is None:

@@ -15,7 +15,7 @@ from torch.utils.dlpack import from_dlpack
 
 from .. import _native
 from .._batch import Batch
-from .._errors import ArgumentError
+from .._errors import ArgumentError, DeviceError
 from .._loader import pass_numbers
 from ._order import Chunk, Cursor, Order
 from ._parts import Parts
@@ -112,7 +112,7 @@ class DaemonPass:
             images = images.to(plan.dtype)
         result = [images, plan.files.targets(batch)]
         if not images.is_cpu:
-            result[1] = _apply(result[1], lambda tensor: tensor.to(images.device))
+            result[1] = _apply(result[1], lambda tensor: _send(tensor, images.device))
         elif self._pin:
             result = _apply(result, torch.Tensor.pin_memory)
         return result
@@ -132,6 +132,32 @@ def _flatten(chunk: Chunk, size: int) -> bytes:
     if len(outside):
         raise ArgumentError(f"the sampler gave index {outside[0]} for {size} samples")
     return (indices % size).tobytes()
+
+
+def find_device(wanted: torch.device | str) -> torch.device:
+    """Gives "cuda" the number of torch's current GPU. That starts CUDA, so only a pass may ask."""
+    try:
+        device = torch.device(wanted)
+    except (RuntimeError, TypeError) as error:
+        raise ArgumentError(f"device: {error}") from None
+    if device.type != "cuda":
+        return device
+    if not torch.cuda.is_available():
+        cause = "finds no NVIDIA driver or GPU" if torch.version.cuda else "was built without CUDA"
+        raise DeviceError(f'device="{device}": this PyTorch {cause}; see stokerctl doctor')
+    if device.index is not None:
+        return device
+    try:
+        return torch.device("cuda", torch.cuda.current_device())
+    except RuntimeError as error:  # as in a forked child
+        raise DeviceError(f'device="cuda": {error}') from None
+
+
+def _send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Queues the copy on the current stream. A plain to() would wait for all the work before it."""
+    if device.type == "cuda" and tensor.is_cpu and tensor.layout == torch.strided:
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 
 def _apply(value: Any, function: Callable[[torch.Tensor], torch.Tensor]) -> Any:
@@ -180,6 +206,7 @@ class TorchPass:
         self._loader = loader
         self._order = order
         self._cursor = cursor
+        self._device = find_device(loader.device)
         self._positions: deque[int] = deque()
         self._batches: Iterator[Any] = loader._open_plain(
             _remaining(order, cursor, limit, self._positions)
@@ -200,8 +227,8 @@ class TorchPass:
             dtype = output_dtype(batch[0].dtype, loader.dtype)
             images = batch[0].to(dtype=dtype, memory_format=loader.memory_format)
             batch = type(batch)([images, *batch[1:]])
-        if str(loader.device) != "cpu":
-            batch = _apply(batch, lambda tensor: tensor.to(loader.device))
+        if self._device.type != "cpu":
+            batch = _apply(batch, lambda tensor: _send(tensor, self._device))
         return batch
 
 
