@@ -1,4 +1,4 @@
-"""standin.py and consumer.py, against a small exporter in another process."""
+"""standin.py and stoker.selftest.consumer, against a small exporter in another process."""
 
 import os
 import subprocess
@@ -19,7 +19,7 @@ PRELUDE = """
 import ctypes, sys
 from ctypes import byref, c_char_p, c_int64, c_size_t, c_void_p
 import numpy as np
-import consumer
+from stoker.selftest import consumer
 
 new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, c_char_p, c_void_p)(
     ("PyCapsule_New", ctypes.pythonapi))
@@ -69,7 +69,11 @@ def start(gpus):
 
     def start(code, **settings):
         command = [sys.executable, "-c", PRELUDE + textwrap.dedent(code)]
-        env = {**os.environ, **gpus.environment(**settings), "PYTHONPATH": str(HERE)}
+        env = {
+            **os.environ,
+            **gpus.environment(**settings),
+            "PYTHONPATH": str(BUILD / "client/python"),
+        }
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         processes.append(subprocess.Popen(command, env=env, **pipes))
         return processes[-1]

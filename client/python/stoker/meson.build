@@ -42,4 +42,5 @@ if wheel
 endif
 
 subdir('_datasets')
+subdir('selftest')
 subdir('torch')

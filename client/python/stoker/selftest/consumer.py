@@ -90,7 +90,8 @@ _libc = ctypes.CDLL(None)
 
 
 @contextlib.contextmanager
-def _consume(capsule: object) -> Iterator[DLTensor]:
+def consume(capsule: object) -> Iterator[DLTensor]:
+    """Takes over a capsule's tensor, and calls its deleter at the end of the block."""
     name = _capsule_name(capsule)
     layout, used = _CAPSULES[name]
     address = _capsule_pointer(capsule, name)
@@ -129,6 +130,10 @@ class Layout:
             return 0
         last = sum((count - 1) * stride for count, stride in zip(self.shape, self.strides))
         return last + self.dtype.itemsize
+
+    def host_bytes(self) -> bytes:
+        """Only for a tensor in host memory that is still alive."""
+        return ctypes.string_at(self.address, self.span)
 
 
 class Gate:
@@ -222,6 +227,12 @@ class Consumer:
         self._undo.callback(self.call, "cuStreamDestroy_v2", stream)
         return stream.value or 0
 
+    def free_memory(self) -> int:
+        """Of the whole GPU, in bytes."""
+        free, total = c_size_t(), c_size_t()
+        self.call("cuMemGetInfo_v2", byref(free), byref(total))
+        return free.value
+
     def allocate(self, size: int) -> c_uint64:
         memory = c_uint64()
         self.call("cuMemAlloc_v2", byref(memory), c_size_t(max(size, 1)))
@@ -265,7 +276,7 @@ class Consumer:
         if (device := tuple(exporter.__dlpack_device__())) != (_DL_CUDA, self.device):
             raise ValueError(f"the tensor is on DLPack device {device}, not cuda:{self.device}")
         options = {"max_version": (1, 0)} if versioned else {}
-        with _consume(exporter.__dlpack__(stream=stream, **options)) as tensor:
+        with consume(exporter.__dlpack__(stream=stream, **options)) as tensor:
             if (tensor.device_type, tensor.device_id) != device:
                 raise ValueError("the capsule and __dlpack_device__ name different devices")
             layout = Layout.of(tensor)
