@@ -11,8 +11,9 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("helpers")
+pytest.register_assert_rewrite("cuda_machine", "helpers")
 
+import cuda_machine  # noqa: E402
 import helpers  # noqa: E402
 
 if not helpers.INSTALLED:
@@ -128,6 +129,12 @@ def spawn(start_daemon):
     for process in processes:
         with contextlib.suppress(BrokenPipeError), process:
             process.kill()
+
+
+@pytest.fixture
+def gpus(start_daemon, spawn, tmp_path):
+    """A cuda_machine.Machine with two stand-in GPUs. Skips without the stand-in driver."""
+    return cuda_machine.Machine(tmp_path / "cuda", start_daemon, spawn, gpus=2)
 
 
 @pytest.fixture(scope="session")
