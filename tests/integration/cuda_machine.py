@@ -84,7 +84,7 @@ class Machine(standin.Standin):
 
     def __init__(self, folder, start_daemon, spawn, **settings):
         require_standin()
-        super().__init__(BUILD, folder, **{"delay": 0.0005, **settings})
+        super().__init__(BUILD, folder, **{"delay": 0.0002, "granularity": 1 << 16, **settings})
         self._start_daemon = start_daemon
         self._spawn = spawn
 

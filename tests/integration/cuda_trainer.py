@@ -18,7 +18,7 @@ import standin
 import stoker
 from stoker.selftest import consumer, rig
 
-SLOT = 2 << 20  # the GPU memory of a small batch's slot
+SLOT = 1 << 16  # the stand-in's granularity here, and so the GPU memory of a small batch's slot
 
 
 def serve():

@@ -117,7 +117,8 @@ def test_a_steady_loop_copies_nothing_and_takes_no_more_memory(gpus, folder):
     assert "cuCtxSynchronize" not in calls
     in_daemon = gpus.process(daemon.pid).calls
     assert in_daemon["cuMemcpyHtoDAsync_v2"] == 3 * 13
-    assert in_daemon["cuMemCreate"] == calls["cuMemImportFromShareableHandle"] < 13
+    assert in_daemon["cuMemCreate"] == calls["cuMemImportFromShareableHandle"] < 3 * 13
+    assert gpus.memory_in_use() == in_daemon["cuMemCreate"] * SLOT
     assert gpus.memory_in_use() == streams_by_pid(daemon)[trainer.pid]["gpu_bytes"]
     trainer.finish()
     gpus.assert_all_returned()

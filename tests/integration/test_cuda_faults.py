@@ -18,8 +18,6 @@ NOT_FAILED = {"cuGetErrorName", "cuCtxSetCurrent", "cuMemcpyDtoH_v2"}  # the las
 # Each visit to the context makes these, from one place, and nothing depends on their results.
 ROUTINE = {"cuCtxPopCurrent_v2", "cuThreadExchangeStreamCaptureMode"}
 
-QUICK = {"delay": 0, "granularity": 1 << 16}
-
 
 def fired(gpus, pid):
     return [each.function for each in gpus.injected(pid)]
@@ -36,7 +34,7 @@ def test_every_call_of_the_daemon_fails_in_turn(gpus, folder):
             with warnings_seen() as said, open_loader(folder, **options) as loader:
                 assert read_all(loader) == wanted
 
-    daemon, trainer = gpus.daemon(**QUICK), gpus.trainer(train, **QUICK)
+    daemon, trainer = gpus.daemon(delay=0), gpus.trainer(train, delay=0)
     trainer.step()
     assert trainer.step(True) == []
     gpus.wait_until_unused()
@@ -79,8 +77,8 @@ def test_every_call_of_the_trainer_fails_in_turn(gpus, folder, way):
             assert (me().resources, me().contexts) == ({}, {})
             return said
 
-        # With slots to share, so many are kept that the last ones have to be copied.
-        size, dropped = {"shared": (7, 1), "uploaded": (17, 2)}.get(way, (13, 3))
+        # The old driver fences when three batches have been dropped.
+        size, dropped = (13, 3) if "old" in way else (17, 1)
         options, errors = {"batch_size": size, "size": 8}, []
         wanted = expected(folder, **options)
         assert epoch() == errors == []
@@ -97,14 +95,32 @@ def test_every_call_of_the_trainer_fails_in_turn(gpus, folder, way):
         assert len(os.listdir("/proc/self/fd")) == descriptors
         return set(calls)
 
-    gpus.daemon(threads=1, **QUICK)
-    trainer = gpus.trainer(train, upload=way == "uploaded", old="old" in way, **QUICK)
+    gpus.daemon(threads=1, delay=0)
+    trainer = gpus.trainer(train, upload=way == "uploaded", old="old" in way, delay=0)
     called = trainer.finish()
     gpus.assert_all_returned()
     # Only a process's first loader makes these two.
     assert set(fired(gpus, trainer.pid)) == called - {"cuDeviceGet", "cuDeviceGetUuid_v2"}
-    special = {"shared": "cuMemcpyDtoDAsync_v2", "uploaded": "cuMemcpyHtoDAsync_v2"}
+    special = {"shared": "cuMemImportFromShareableHandle", "uploaded": "cuMemcpyHtoDAsync_v2"}
     assert special.get(way, "cuCtxSynchronize") in called
+
+
+def test_every_call_that_copies_a_kept_batch_fails_in_turn(gpus, folder):
+    def train():
+        with open_loader(folder, batch_size=1) as loader:
+            batches = iter(loader)
+            kept = list(itertools.islice(batches, 40))
+            for function in "MemAlloc_v2", "MemcpyDtoDAsync_v2", "EventRecord", "EventSynchronize":
+                me().fail("cu" + function)
+                kind, message = error_of(next, batches)
+                assert kind is stoker.DeviceError and f"cu{function} failed" in message
+                kept.append(next(batches))
+            assert read_all(kept) + read_all(batches) == expected(folder, batch_size=1)
+            kept.clear()
+
+    gpus.daemon(threads=3)  # enough for the largest ring from the start
+    gpus.run(train)
+    gpus.assert_all_returned()
 
 
 def test_every_call_that_finds_the_gpu_fails_in_turn(gpus, folder):
@@ -181,17 +197,18 @@ def test_a_full_gpu_names_the_size_and_the_pass_survives(gpus, folder):
                 assert read_all(batches) == wanted
         return failure, said + later
 
-    gpus.daemon(memory=8 * SLOT)
-    (kind, message), (warning,) = gpus.run(train, memory=8 * SLOT)
+    gpu = {"memory": 16 << 20, "granularity": 2 << 20}
+    gpus.daemon(**gpu)
+    (kind, message), (warning,) = gpus.run(train, **gpu)
     assert kind is stoker.OutOfMemoryError
     assert f"the GPU is out of memory: 0.1 MiB ({4 * 64 * 64 * 3 * 2} bytes)" in message
-    assert f"the GPU is out of memory: 2.0 MiB ({SLOT} bytes)" in warning
+    assert f"the GPU is out of memory: 2.0 MiB ({2 << 20} bytes)" in warning
     gpus.assert_all_returned()
 
 
 def test_keeping_more_than_the_gpu_holds_is_an_error_that_dropping_cures(gpus, folder):
     def train():
-        options, kept = {"batch_size": 2}, []
+        options, kept = {"batch_size": 1}, []
         with open_loader(folder, **options) as loader:
             batches = iter(loader)
             failure = error_of(kept.extend, batches)
@@ -200,8 +217,8 @@ def test_keeping_more_than_the_gpu_holds_is_an_error_that_dropping_cures(gpus, f
             assert got + read_all(batches) == expected(folder, **options)
         return failure
 
-    gpus.daemon(threads=1, memory=16 * SLOT)
-    kind, message = gpus.run(train, memory=16 * SLOT)
+    gpus.daemon(threads=3, memory=40 * SLOT)
+    kind, message = gpus.run(train, memory=40 * SLOT)
     assert kind is stoker.OutOfMemoryError and f"({SLOT} bytes)" in message
     gpus.assert_all_returned()
 
@@ -284,12 +301,12 @@ def test_uploading_on_request_is_silent_and_keeps_the_daemon_off_the_gpu(gpus, f
 
 def test_a_sticky_error_ends_the_daemon_and_the_next_avoids_that_gpu_for_an_hour(gpus, folder):
     def train():
-        with warnings_seen() as said, open_loader(folder) as loader:
+        with warnings_seen() as said, open_loader(folder, batch_size=1) as loader:
             batches = iter(loader)
             first = next(batches)
             yield
             rest = read_all(batches)
-            assert [read(first), *rest] == expected(folder)
+            assert [read(first), *rest] == expected(folder, batch_size=1)
             del first
             yield
         yield said

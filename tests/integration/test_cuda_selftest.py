@@ -59,7 +59,9 @@ def pass_on_standin(gpus, each, small, **standin_settings):
 
 @pytest.mark.parametrize("each", job.DRIVER_CHECKS, ids=name_of)
 def test_on_the_standin(gpus, small, each):
-    pass_on_standin(gpus, each, small)
+    """One check needs a real GPU's granularity. A finer one spares the others much filling."""
+    coarse = each.function is checks.sizes_that_the_files_decide
+    pass_on_standin(gpus, each, small, **({"granularity": 2 << 20} if coarse else {}))
 
 
 @pytest.mark.parametrize(

@@ -21,10 +21,10 @@
 enum {
     SIDE = 16,
     BATCH_BYTES = SIDE * SIDE * 3,
-    FILES = 14, /* a batch each: more than a ring has slots */
+    FILES = 40, /* a batch each: more than a ring has slots */
     TRAINERS = 4,
     GPUS = 2,
-    ROUNDS = 4,
+    ROUNDS = 2,
 };
 
 static const char *stokerd;
@@ -61,7 +61,7 @@ static void write_jpeg(const char *name, int seed)
     for (int y = 0; y < SIDE; y++) {
         JSAMPLE row[SIDE * 3];
         for (int x = 0; x < SIDE * 3; x++)
-            row[x] = (JSAMPLE)(17 * seed + x * y);
+            row[x] = (JSAMPLE)(6 * seed + x * y);
         jpeg_write_scanlines(&jpeg, &(JSAMPROW){row}, 1);
     }
     jpeg_finish_compress(&jpeg);
@@ -71,10 +71,10 @@ static void write_jpeg(const char *name, int seed)
 
 static void make_dataset(void)
 {
-    char names[FILES][sizeof("a.jpg")];
+    char names[FILES][sizeof("aa.jpg")];
     const int64_t labels[FILES] = {0};
     for (int i = 0; i < FILES; i++) {
-        snprintf(names[i], sizeof(names[i]), "%c.jpg", 'a' + i);
+        snprintf(names[i], sizeof(names[i]), "%c%c.jpg", 'a' + i / 26, 'a' + i % 26);
         write_jpeg(names[i], i);
     }
     MUST(stoker_dataset_from_files(folder, (const char *)names, sizeof(names), labels, FILES,

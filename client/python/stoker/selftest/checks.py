@@ -31,6 +31,9 @@ from .rig import (
 DTYPES = ("float16", "bfloat16", "float32", "uint8")
 LAYOUTS = ("NHWC", "NCHW")
 
+# More batches than any ring has slots, so that slots are reused however many threads there are.
+MANY_BATCHES: dict[str, Any] = {"batch_size": 1}
+
 
 @contextlib.contextmanager
 def _must_raise(kind: type[Exception], words: str) -> Iterator[None]:
@@ -136,8 +139,8 @@ def _opening(gate: Gate, seconds: float) -> Iterator[None]:
 
 def _queue_and_drop(rig: Rig, choose_stream: Callable[[Consumer], int]) -> None:
     """A loader without fences would run through the epoch, and overwrite what is yet to be read."""
-    wanted = rig.expected(epoch=1)
-    with Consumer() as gpu, rig.loader() as loader:
+    wanted = rig.expected(epoch=1, **MANY_BATCHES)
+    with Consumer() as gpu, rig.loader(**MANY_BATCHES) as loader:
         stream = choose_stream(gpu)
         _read_all(gpu, loader)  # mapping a new slot may wait for the GPU, and so hide a fault
         with _opening(gpu.hold(stream), rig.settings.stall):
@@ -182,17 +185,17 @@ def slow_writes_spoil_no_later_batch(rig: Rig) -> None:
     def scribble(batch: Batch) -> None:
         with consume(batch.images.__dlpack__(stream=stream)) as tensor:
             layout = Layout.of(tensor)
-            gpu.stall(stream, 0.01)
+            gpu.stall(stream, 0.005)
             place = c_uint64(layout.address), 0, c_size_t(layout.span)
             gpu.call("cuMemsetD8Async", *place, c_void_p(stream))
 
     def read_or_scribble(batch: Batch) -> Any:
         return scribble(batch) if next(numbers) % 3 else gpu.take(batch.images, stream)
 
-    with Consumer() as gpu, rig.loader(batch_size=2) as loader:
+    with Consumer() as gpu, rig.loader(**MANY_BATCHES) as loader:
         stream, numbers = gpu.new_stream(), itertools.count()
         got = [copy.result() for copy in list(map(read_or_scribble, loader)) if copy]
-    require_same(got, rig.expected(batch_size=2)[::3], "reads between writes")
+    require_same(got, rig.expected(**MANY_BATCHES)[::3], "reads between writes")
 
 
 def _free_leftovers(rig: Rig) -> None:
@@ -202,11 +205,11 @@ def _free_leftovers(rig: Rig) -> None:
 
 def a_whole_epoch_can_be_kept(rig: Rig) -> None:
     with Consumer() as gpu:
-        with rig.loader(batch_size=1) as loader:
+        with rig.loader(**MANY_BATCHES) as loader:
             kept = list(loader)
-            require_same(_read_all(gpu, loader), rig.expected(epoch=1, batch_size=1), "epoch 1")
+            require_same(_read_all(gpu, loader), rig.expected(epoch=1, **MANY_BATCHES), "epoch 1")
         wait_until(lambda: not rig.status()["streams"], "the daemon has closed the stream")
-        require_same(_read_all(gpu, kept), rig.expected(batch_size=1), "the kept epoch")
+        require_same(_read_all(gpu, kept), rig.expected(**MANY_BATCHES), "the kept epoch")
         del kept
         _free_leftovers(rig)
 

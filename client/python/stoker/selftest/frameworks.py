@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from .checks import DTYPES, LAYOUTS
+from .checks import DTYPES, LAYOUTS, MANY_BATCHES
 from .machine import is_stand_in
 from .rig import NotApplicableError, Rig, require, require_same, training_steps, wait_until
 
-_STALL_CYCLES = 50_000_000  # of the GPU's clock: about 30 ms
+_STALL_CYCLES = 20_000_000  # of the GPU's clock: about 10 ms
 
 
 def _load(name: str, count_gpus: Callable[[Any], object]) -> Any:
@@ -43,10 +43,11 @@ def _compare_all(
     with rig.loader():  # the idle loader saves the daemon eight contexts
         for dtype, layout in itertools.product(dtypes, LAYOUTS):
             steps = training_steps(normalize=dtype != "uint8")
-            with rig.loader(steps, dtype=dtype, layout=layout) as loader:
+            options = {"dtype": dtype, "layout": layout, **MANY_BATCHES}
+            with rig.loader(steps, **options) as loader:
                 copies = [take(batch.images) for batch in loader]
             got = [to_host(copy) for copy in copies]
-            require_same(got, rig.expected(steps, dtype=dtype, layout=layout), f"{dtype} {layout}")
+            require_same(got, rig.expected(steps, **options), f"{dtype} {layout}")
 
 
 def _torch() -> Any:
@@ -127,7 +128,7 @@ def torch_runs_ahead_of_the_gpu(rig: Rig) -> None:
         kept = [next(batches)]
         torch.cuda.synchronize()
         wait_until(lambda: rig.stream()["slots_ready"], "the next batch is ready")
-        torch.cuda._sleep(100 * _STALL_CYCLES)
+        torch.cuda._sleep(300 * _STALL_CYCLES)
         kept.append(next(batches))
         require(not torch.cuda.current_stream().query(), "next() waited for the GPU")
         kept.clear()
