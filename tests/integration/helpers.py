@@ -161,8 +161,8 @@ class Daemon:
 
     def stop(self):
         """SIGTERM, after which the daemon must exit with 0 and no sanitizer report."""
+        self.resume()  # first: a SIGCONT that meets LeakSanitizer's ptrace at exit hangs it
         self.process.terminate()
-        self.resume()
         try:
             self.process.wait(PATIENCE)
         except subprocess.TimeoutExpired:
