@@ -166,11 +166,13 @@ static int begin(struct indexer *indexer, const Pb__BuildIndex *request, int lis
     if (samples < 1 || samples > UINT32_MAX)
         return error_set(err, ERROR_DATASET, "1 to %u samples can be indexed at once", UINT32_MAX);
     share_init(&indexer->share);
-    indexer->work = (struct work){.count = samples,
-                                  .job_size = MAX_JOB_SIZE,
-                                  .run = run_job,
-                                  .finish = finish_work,
-                                  .letter.deliver = on_work_done};
+    indexer->share.mount = source->root.device;
+    indexer->work =
+        (struct work){.count = samples,
+                      .job_size = pool_job_size(&source->engine->pool, &indexer->share, samples),
+                      .run = run_job,
+                      .finish = finish_work,
+                      .letter.deliver = on_work_done};
     indexer->task = (struct task){.run = open_root, .finish = on_root_opened, .name = "index"};
     return task_start(&indexer->task, &source->engine->mailbox, err);
 }

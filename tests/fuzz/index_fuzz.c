@@ -108,6 +108,8 @@ static void step(struct index_store *store, struct script *script)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (!*scratch) {
+        if (access("/dev/shm", W_OK) == 0)
+            setenv("TMPDIR", "/dev/shm", 0); /* far quicker than a file system with a journal */
         scratch_make();
         atexit(scratch_remove);
     }

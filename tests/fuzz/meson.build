@@ -45,7 +45,7 @@ test(
 index_fuzz = executable(
   'index_fuzz',
   ['index_fuzz.c', cache_sources, cache_support_sources],
-  c_args: fuzz_args + ['-O1'],
+  c_args: fuzz_c_args,
   link_args: fuzz_args,
   dependencies: [proto, threads],
 )

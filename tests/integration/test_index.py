@@ -112,7 +112,9 @@ def test_cold_warm_and_restarted_runs_equal_libjpeg(start_daemon, plain, kinds, 
     assert epoch(daemon, kinds) == expected
     assert paths(daemon) == (30, 30, 6)
     assert daemon.status()["declined"] == {"progressive": 4, "colour_space": 2}
-    assert "(progressive 4, colour_space 2)" in stokerctl("--socket", daemon.socket, "status").stdout
+    assert (
+        "(progressive 4, colour_space 2)" in stokerctl("--socket", daemon.socket, "status").stdout
+    )
 
     for end in (helpers.Daemon.stop, helpers.Daemon.kill):
         end(daemon)
@@ -409,7 +411,9 @@ def test_index_names_what_stops_it(plain, kinds, tmp_path):
 def test_index_shares_the_workers_and_can_be_cancelled(start_daemon, kinds, large, tmp_path, end):
     # A file that its header rules out is read under each of its names, so the work is long.
     declined = tmp_path / ".file"
-    declined.write_bytes((large / "a" / "0.jpg").read_bytes().replace(b"\xff\xc0", b"\xff\xc9", 1) * 8)
+    declined.write_bytes(
+        (large / "a" / "0.jpg").read_bytes().replace(b"\xff\xc0", b"\xff\xc9", 1) * 8
+    )
     for index in range(3000):
         os.link(declined, tmp_path / f"{index}.jpg")
     everything = 3000 * declined.stat().st_size

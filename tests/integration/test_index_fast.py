@@ -47,7 +47,9 @@ def test_every_path_gives_the_same_bytes(start_daemon, kinds, simd):
 def test_it_equals_pillows_draft(daemon, tmp_path, scale):
     size = (640 // scale // 2, 480 // scale // 2)
     files = [save_jpeg(tmp_path / f"{k}.jpg", picture(640, 480), subsampling=k) for k in range(3)]
-    for path, image in zip(files, images(daemon, tmp_path, [ops.Resize(size[::-1])], decode="fast")):
+    for path, image in zip(
+        files, images(daemon, tmp_path, [ops.Resize(size[::-1])], decode="fast")
+    ):
         with Image.open(path) as reference:
             reference.draft("RGB", (2 * size[0], 2 * size[1]))
             assert reference.width == 640 // scale

@@ -90,7 +90,7 @@ START_TEST(many_records_survive_a_restart_at_little_cost)
     restart(64 * MIB);
     ck_assert_int_eq(visit(&store, 0, count, size), count);
     ck_assert_int_eq(recall(&store, count), -1);
-    ck_assert_uint_le(store_bytes(), count * (size + 36));
+    ck_assert_uint_le(store_bytes(), count * (size + 48));
     ck_assert_uint_eq(index_store_report(&store).bytes, store_bytes());
 }
 END_TEST

@@ -62,15 +62,18 @@ static struct identity identity_for(uint64_t number)
     return identity_of(&(struct stat){.st_ino = number}, 0, 0);
 }
 
-static void fill(uint8_t *content, uint64_t number, uint32_t size)
+static _Thread_local uint8_t content[MAX_RECORD], expected[MAX_RECORD];
+
+static void fill(uint8_t *out, uint64_t number, uint32_t size)
 {
-    for (uint32_t i = 0; i < size; i++)
-        content[i] = (uint8_t)((number >> i % 4 * 8) + size + i);
+    uint64_t head = number | (uint64_t)size << 32;
+    memset(out, (int)(number + size), size);
+    memcpy(out, &head, MIN(size, sizeof(head)));
 }
 
 bool keep(struct index_store *store, uint64_t number, uint32_t size)
 {
-    uint8_t content[MAX_RECORD];
+
     fill(content, number, size);
     return index_store_keep(store, identity_for(number), content, size);
 }
@@ -78,7 +81,6 @@ bool keep(struct index_store *store, uint64_t number, uint32_t size)
 int recall(struct index_store *store, uint64_t number)
 {
     struct index_find find;
-    uint8_t content[MAX_RECORD], expected[MAX_RECORD];
     if (!index_store_find(store, identity_for(number), &find) || find.size > MAX_RECORD ||
         !index_store_read(store, identity_for(number), &find, content))
         return -1;
