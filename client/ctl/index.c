@@ -118,24 +118,25 @@ static int build(const char *socket, stoker_dataset *dataset, struct error *err)
     return result < 0 ? -1 : summarise(&display, last.message->index_progress, err);
 }
 
-static stoker_status list(const struct command *command, stoker_dataset **dataset)
+static int list_and_build(const struct command *command, stoker_dataset **dataset,
+                          struct error *err)
 {
     stoker_options options = options_or_defaults(NULL);
-    stoker_status status = STOKER_OK;
-    if (command->socket)
-        status = stoker_options_set(&options, "socket", command->socket);
-    status = status ?: stoker_dataset_from_folder(command->operand, &options, dataset);
-    while (status >= 0 && (status = stoker_dataset_wait(*dataset, -1)) == STOKER_AGAIN)
+    stoker_status status =
+        command->socket ? stoker_options_set(&options, "socket", command->socket) : STOKER_OK;
+    if (status == STOKER_OK)
+        status = stoker_dataset_from_folder(command->operand, &options, dataset);
+    if (status != STOKER_OK)
+        return error_from_library(err, status);
+    while ((status = stoker_dataset_wait(*dataset, -1)) == STOKER_AGAIN)
         continue;
-    return status;
+    return status < 0 ? error_from_library(err, status) : build(command->socket, *dataset, err);
 }
 
 int run_index(const struct command *command, struct error *err)
 {
     stoker_dataset *dataset = NULL;
-    stoker_status status = list(command, &dataset);
-    int result =
-        status < 0 ? error_from_library(err, status) : build(command->socket, dataset, err);
+    int result = list_and_build(command, &dataset, err);
     stoker_dataset_free(dataset);
     return result;
 }

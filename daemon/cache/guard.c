@@ -9,19 +9,20 @@ static struct sigaction earlier;
 
 static void on_bus_error(int number, siginfo_t *info, void *context)
 {
-    (void)context;
     bool fault = info->si_code > 0;
-    if (fault && escape)
+    if (fault && escape) {
+        /* Restored here and not by the jump, so that a guarded step costs no system call. */
+        pthread_sigmask(SIG_SETMASK, &((ucontext_t *)context)->uc_sigmask, NULL);
         siglongjmp(*escape, 1);
+    }
     sigaction(number, &earlier, NULL);
     if (!fault)
         raise(number); /* a fault comes again by itself */
 }
 
-/* With SA_NODEFER there is no mask to restore, so a guarded step costs no system call. */
 static void install(void)
 {
-    struct sigaction action = {.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO | SA_NODEFER};
+    struct sigaction action = {.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO};
     sigaction(SIGBUS, &action, &earlier);
 }
 

@@ -22,16 +22,16 @@ struct sample {
     struct draws draws;
     struct picture *picture; /* NULL if the sample is only to be indexed */
 
+    enum indexing indexing; /* after a success with no picture */
     struct error error;     /* ERROR_NONE after a success */
     uint64_t wanted;        /* if not 0, it failed only for want of this much work memory */
-    enum indexing indexing; /* after a success with no picture */
-    bool narrowed;          /* after a success: see struct decoder */
 
     struct sample_source where;
     struct file file;
     struct note note;
     uint8_t *bytes; /* the first `size` of the sample */
     uint64_t size;
+    bool narrowed;     /* after a success: see struct decoder */
     bool settled;      /* the file's identity vouches for those bytes */
     unsigned setbacks; /* how often its note has proved stale */
 };

@@ -167,7 +167,7 @@ def test_a_decline_that_took_a_whole_pass_is_remembered(daemon, tmp_path):
     assert "1 left to libjpeg-turbo" in stokerctl("index", tmp_path).stdout
     assert daemon.status()["bytes_read"] == before["bytes_read"]
     assert np.array_equal(whole(daemon, tmp_path), decode(path))
-    assert daemon.status()["declined"] == {reason: 2 for reason in before["declined"]} != {}
+    assert daemon.status()["declined"] == dict.fromkeys(before["declined"], 2) != {}
 
 
 # ---- Files that change ----
@@ -411,17 +411,15 @@ def test_index_names_what_stops_it(plain, kinds, tmp_path):
 def test_index_shares_the_workers_and_can_be_cancelled(start_daemon, kinds, large, tmp_path, end):
     # A file that its header rules out is read under each of its names, so the work is long.
     declined = tmp_path / ".file"
-    declined.write_bytes(
-        (large / "a" / "0.jpg").read_bytes().replace(b"\xff\xc0", b"\xff\xc9", 1) * 8
-    )
-    for index in range(3000):
+    declined.write_bytes((large / "a" / "0.jpg").read_bytes().replace(b"\xff\xc0", b"\xff\xc9", 1))
+    for index in range(20000):
         os.link(declined, tmp_path / f"{index}.jpg")
-    everything = 3000 * declined.stat().st_size
+    everything = 20000 * declined.stat().st_size
     daemon = start_daemon(threads=1)
-    command = [helpers.program("stokerctl"), "index", tmp_path]
+    command = ["env", "--default-signal=INT", helpers.program("stokerctl"), "index", tmp_path]
     with subprocess.Popen(command, stderr=subprocess.PIPE) as indexing:
         try:
-            assert b"of 3000 files" in indexing.stderr.readline()
+            assert b"of 20000 files" in indexing.stderr.readline()
             epoch(daemon, kinds)
             assert indexing.poll() is None
             if end == "stop":
