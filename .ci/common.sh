@@ -121,7 +121,11 @@ configure() {
 compile() {
     local ninja=(ninja -j "$jobs" -C "$root/build/$1" "${@:2}")
     say "Building in build/$1"
-    if [[ -t 1 ]]; then "${ninja[@]}"; else quietly "${ninja[@]}"; fi
+    if [[ -t 1 ]]; then
+        "${ninja[@]}"
+    else
+        "${ninja[@]}" | sed -E '/^(\[[0-9]+\/[0-9]+\]|ninja: (Entering|no work))/d' >&2
+    fi
 }
 
 build() {

@@ -16,7 +16,8 @@ from stoker import ops
 
 SOURCE = Path(__file__).resolve().parents[1] / "client" / "python"
 PACKAGES = Path(stoker.__file__).resolve().parents[1]
-SYSTEM_LIBRARY = re.compile(r"(ld-.*|lib(c|m|dl|rt|pthread|nss_.*)(-[\d.]+)?)\.so.*")
+# glibc, and two more that manylinux promises.
+SYSTEM_LIBRARY = re.compile(r"(ld-.*|lib(c|m|dl|rt|pthread|nss_.*|gcc_s|z)(-[\d.]+)?)\.so.*")
 
 
 def libraries(pid: object) -> set[Path]:
@@ -37,7 +38,7 @@ def modules() -> None:
 
 
 def job() -> None:
-    """The first loader starts the wheel's daemon, which needs only glibc and equals Pillow."""
+    """The first loader starts the wheel's daemon, which is self-contained and equals Pillow."""
     from PIL import Image
 
     stokerctl = Path(sys.prefix) / "bin" / "stokerctl"
