@@ -150,6 +150,11 @@ uint64_t pool_appetite(const struct pool *pool, const struct share *share)
     return MAX(2 * MAX_JOB_SIZE * pool->active, share->depth * slow_job_size(pool));
 }
 
+static bool is_slow(const struct share *share)
+{
+    return share->job_wait_ns > share->job_cpu_ns / 8;
+}
+
 /* On a busy machine a worker may be off the CPU for as long as a stuck one. */
 static bool is_runnable(const struct worker *worker)
 {
@@ -165,7 +170,8 @@ static void take_cores_of_stuck_workers(struct pool *pool)
     for (unsigned i = 0; i < pool->started; i++) {
         struct worker *worker = pool->workers[i];
         int64_t since = worker->waiting_since;
-        if (since == 0 || now - llabs(since) < STUCK_NS || is_runnable(worker))
+        if (since == 0 || now - llabs(since) < STUCK_NS || (since < 0 && is_slow(worker->share)) ||
+            is_runnable(worker))
             continue;
         /* Its share is slow now, although no job has ended to say so. */
         worker->share->job_wait_ns = MAX(worker->share->job_wait_ns, worker->share->job_cpu_ns + 1);
@@ -173,11 +179,6 @@ static void take_cores_of_stuck_workers(struct pool *pool)
             pool->free_cores++;
     }
     hand_out_cores(pool);
-}
-
-static bool is_slow(const struct share *share)
-{
-    return share->job_wait_ns > share->job_cpu_ns / 8;
 }
 
 /* By Little's law, with half as many again for the spread of the latency. */

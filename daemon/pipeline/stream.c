@@ -6,6 +6,7 @@
 #define MAX_PATIENCE_MS 320000
 #define IDLE_UNDER_PRESSURE_MS 1000 /* the patience of all streams while one is starved */
 #define SCARCE_RETRY_MS 20
+#define GIVE_WAY_MS 1000
 #define STARVED_LIMIT_MS 10000
 
 /* Batches that are in flight keep it, since their workers read the order. */
@@ -152,6 +153,16 @@ static void starve(struct stream *stream, const struct error *err)
     }
 }
 
+/* A client that was promised more might keep the only one, and then wait for the next in vain. */
+static unsigned slots_within_reach(struct stream *stream, uint64_t slot_bytes)
+{
+    struct engine *engine = stream->source.engine;
+    uint64_t room = budget_ring_limit(&engine->budget) - budget_used(&engine->budget, BUDGET_RINGS);
+    if (stream->scarce || engine->starved_streams > 0)
+        room = 0;
+    return MIN(ring_count(&stream->ring).with_memory + room / slot_bytes, stream->slot_limit);
+}
+
 static void offer(struct stream *stream, struct batch *batch)
 {
     struct error err;
@@ -160,9 +171,7 @@ static void offer(struct stream *stream, struct batch *batch)
     ready.slot = batch->slot;
     ring_end_filling(&stream->ring, batch->slot, batch->memory);
     ready.ticket = ring_offer(&stream->ring, batch->slot);
-    ready.slots = stream->scarce ? ring_count(&stream->ring).with_memory : stream->slot_limit;
-    if (stream->frugal)
-        ready.slots = 1;
+    ready.slots = stream->frugal ? 1 : slots_within_reach(stream, batch->memory->host.size);
     int result = announce_batch(stream->outbox, batch, &ready, &err);
 
     stream->samples += batch->work.count;
@@ -218,7 +227,22 @@ static void on_batch_done(struct letter *letter)
     pump(stream);
 }
 
-/* While another stream is starved, this one makes do with a single slot in circulation. */
+/* Not for ever, since the one that has waited longest may need more than anyone can give up. */
+static bool must_give_way(struct stream *stream)
+{
+    int64_t since = stream->starved_at ?: now_ms();
+    if (stream->source.engine->starved_streams == 0 || now_ms() - since > GIVE_WAY_MS)
+        return false;
+    LIST_FOR_EACH (at, &stream->source.engine->streams) {
+        const struct stream *other = CONTAINER_OF(at, struct stream, link);
+        if (other->starved_at && since - other->starved_at > SCARCE_RETRY_MS)
+            return true;
+    }
+    return false;
+}
+
+/* While another stream is starved, this one makes do with a single slot in circulation, and gives
+ * up even that if the other stays starved. */
 static int find_memory(struct stream *stream, unsigned slot, uint32_t count, struct error *err)
 {
     struct engine *engine = stream->source.engine;
@@ -226,9 +250,10 @@ static int find_memory(struct stream *stream, unsigned slot, uint32_t count, str
     struct ring_census census = ring_count(&stream->ring);
     bool sparing = stream->frugal || engine->starved_streams > (stream->starved_at != 0);
     bool circulating = census.filling + census.offered > 0;
-    if (stream->frugal || (sparing && circulating))
+    bool waits = circulating ? sparing : must_give_way(stream);
+    if (stream->frugal || waits)
         ring_trim(&stream->ring);
-    if (sparing && circulating)
+    if (waits)
         return error_no_memory(err);
     uint64_t bytes = MAX(count, stream->batch_size) * batch_sample_stride(plan, plan->size);
     return ring_provide(&stream->ring, slot, &engine->budget, bytes, err);

@@ -227,6 +227,28 @@ def test_streams_take_turns_when_their_rings_do_not_fit_together(start_daemon, f
         assert results[tight, seed] == results[roomy, seed]
 
 
+def test_a_stream_that_never_rests_shares_the_only_slot(start_daemon, folder):
+    daemon = start_daemon(memory="4M")
+    dataset = stoker.ImageFolder(folder)
+    served = threading.Event()
+
+    def hog():
+        with stoker.Loader(dataset, SQUARE, batch_size=8) as loader:
+            while not served.is_set():
+                for _ in loader:
+                    pass
+
+    busy = threading.Thread(target=hog)
+    busy.start()
+    try:
+        wait_until(lambda: daemon.status()["samples"] > 0, "the first stream has the slot")
+        with stoker.Loader(dataset, SQUARE, batch_size=8) as loader:
+            assert helpers.indices_of(loader) == list(range(len(dataset)))
+    finally:
+        served.set()
+        busy.join()
+
+
 def test_an_idle_stream_makes_way_and_goes_on_afterwards(start_daemon, folder):
     daemon = start_daemon(memory="8M")
     dataset = stoker.ImageFolder(folder)
