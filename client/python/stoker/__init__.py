@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from . import _native, ops
 from ._batch import Batch, Tensor
-from ._datasets import ImageFolder, WebDataset
+from ._datasets import Coco, ImageFolder, ImageList, Manifest, Segmentation, Table, WebDataset
 from ._datasets.views import concat
 from ._errors import (
     ArgumentError,
@@ -33,17 +33,22 @@ __all__ = [
     "ArgumentError",
     "ArgumentTypeError",
     "Batch",
+    "Coco",
     "DaemonError",
     "DatasetError",
     "DeviceError",
     "Error",
     "ImageFolder",
+    "ImageList",
     "Loader",
     "LoaderWarning",
+    "Manifest",
     "OutOfMemoryError",
     "ProtocolError",
     "SampleError",
+    "Segmentation",
     "SystemCallError",
+    "Table",
     "Tensor",
     "UnsupportedError",
     "WaitTimeoutError",

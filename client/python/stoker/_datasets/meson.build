@@ -1,9 +1,18 @@
 python_sources = [
   '__init__.py',
   'base.py',
+  'cells.py',
+  'coco.py',
   'columns.py',
   'folder.py',
+  'labels.py',
+  'masks.py',
+  'naming.py',
   'paths.py',
+  'rows.py',
+  'segmentation.py',
+  'tables.py',
+  'textfile.py',
   'views.py',
   'webdataset.py',
 ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
@@ -63,9 +63,6 @@ class Subset(Dataset):
             raise DatasetError("the subset has no samples")
         super().__init__(*dataset._select(self.indices), dataset.classes)
         self._spatial = dataset._spatial
-
-    def _open(self, index: int) -> BinaryIO:
-        return self.dataset._open(int(self.indices[self._index(index)]))
 
 
 def _split_sizes(sizes: Any, total: int) -> list[int]:
@@ -178,14 +175,7 @@ class Concatenation(Dataset):
             if all(name in each for each in columns)
         }
         super().__init__(_native.Dataset.concatenate(*listings), shared, classes)
-        self.datasets = list(datasets)
-        self._starts = np.cumsum([0, *map(len, datasets)])
         self._spatial = frozenset(name for part in datasets for name in part._spatial)
-
-    def _open(self, index: int) -> BinaryIO:
-        index = self._index(index)
-        number = int(np.searchsorted(self._starts, index, side="right")) - 1
-        return self.datasets[number]._open(index - int(self._starts[number]))
 
 
 def concat(datasets: Iterable[Dataset]) -> Dataset:

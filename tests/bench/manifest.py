@@ -1,0 +1,52 @@
+"""How Manifest's time and memory grow with its rows: python manifest.py [ROWS]...
+
+Each size is read in a process of its own. Times are CPU times.
+"""
+
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import stoker
+
+
+def write(path, rows):
+    with open(path, "w") as file:
+        file.write("path,label,weight,caption\n")
+        for k in range(rows):
+            label = f"n{k % 1000:08}"
+            file.write(f"{label}/{k:09}.jpg,{label},0.{k % 97:02},photo number {k:09}\n")
+    (path.parent / "n00000000").mkdir()
+    (path.parent / "n00000000" / "000000000.jpg").touch()
+
+
+def peak():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+def measure(path):
+    before, start = peak(), time.process_time()
+    rows = len(stoker.Manifest(path))
+    seconds, grown = time.process_time() - start, peak() - before
+    print(
+        f"{rows:>10} rows of {Path(path).stat().st_size / rows:.0f} bytes: {seconds:6.1f} s, "
+        f"{seconds / rows * 1e6:.2f} us a row; peak {grown / 1e6:.0f} MB, {grown / rows:.0f} a row"
+    )
+
+
+def main(arguments):
+    if arguments[:1] == ["--measure"]:
+        measure(arguments[1])
+        return
+    for rows in map(int, arguments or [1_000_000, 10_000_000]):
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "manifest.csv"
+            write(path, rows)
+            subprocess.run([sys.executable, __file__, "--measure", path], check=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
