@@ -152,6 +152,8 @@ def test_coordinates_are_refused_once_the_images_have_moved(daemon, write):
     for name in ("boxes", "masks", "keypoints", "area"):
         with pytest.raises(stoker.UnsupportedError, match="original images' coordinates"):
             batch.columns[name]
+    with pytest.raises(stoker.UnsupportedError, match="turns them"):
+        next(iter(stoker.Loader(dataset, batch_size=1, exif_orientation=True))).columns["boxes"]
     with pytest.warns(stoker.LoaderWarning, match="yields -1 for targets"):
         stoker.torch.DataLoader(dataset)
 

@@ -123,7 +123,7 @@ class Loader:
         self._settings = dataset._listing, ops._encode(transform), options
         self._stream = _native.Loader(*self._settings)
         self._batch_size, self._drop_last = int(batch_size), bool(drop_last)
-        moved = any(step._moves_pixels for step in transform)
+        moved = exif_orientation or any(step._moves_pixels for step in transform)
         self._stale = dataset._spatial if moved else frozenset()
         if weights is not None:
             self._order = Weighted(dataset, weights, epoch_size, int(rank), int(world_size))

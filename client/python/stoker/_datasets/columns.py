@@ -129,8 +129,8 @@ class BatchColumns(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         if name in self._stale and name in self._columns:
             raise UnsupportedError(
-                f"{name!r} is in the original images' coordinates, and this loader's transform "
-                "resizes, crops or flips them; load with ragged=True and no such step, or take "
+                f"{name!r} is in the original images' coordinates, and this loader resizes, "
+                "crops, flips or turns them; load with ragged=True and no such step, or take "
                 f"the originals from dataset.columns[{name!r}] at batch.indices"
             )
         if name not in self._taken:
