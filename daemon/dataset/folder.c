@@ -160,9 +160,26 @@ static int by_offset(const void *left, const void *right, void *text)
                          (char *)text + *(const uint64_t *)right);
 }
 
+static int by_offset_ascii(const void *left, const void *right, void *text)
+{
+    return strcmp((char *)text + *(const uint64_t *)left, (char *)text + *(const uint64_t *)right);
+}
+
 static uint64_t *name_offsets(struct scan *scan, uint64_t first)
 {
     return (uint64_t *)scan->builder.files.data + first;
+}
+
+/* The folder's names are the end of the text. In ASCII, strcmp() gives the same order sooner. */
+static void sort_images(struct scan *scan, const struct folder *folder)
+{
+    const struct column *text = &scan->builder.text;
+    uint64_t *offsets = name_offsets(scan, folder->first_image);
+    unsigned char bits = 0;
+    for (size_t i = offsets[0]; i < text->size; i++)
+        bits |= text->data[i];
+    qsort_r(offsets, folder->images, sizeof(*offsets), bits < 0x80 ? by_offset_ascii : by_offset,
+            text->data + strlen(folder->path));
 }
 
 /* Images go straight into the builder and are sorted there, so that each name is held once. */
@@ -185,8 +202,7 @@ static int read_entries(struct scan *scan, struct folder *folder, DIR *directory
         return -1;
     folder->images = listing_file_count(&scan->builder) - folder->first_image;
     if (folder->images > 1)
-        qsort_r(name_offsets(scan, folder->first_image), folder->images, sizeof(uint64_t),
-                by_offset, scan->builder.text.data + strlen(folder->path));
+        sort_images(scan, folder);
     return 0;
 }
 

@@ -1,9 +1,12 @@
 """ImageFolder: given classes, limits, and one scan for many ranks."""
 
+import contextlib
+import tarfile
 from pathlib import Path
 
 import pytest
 import torchvision
+import wire
 
 import stoker
 
@@ -71,3 +74,24 @@ def test_an_address_is_named_with_the_way_out(kind):
     ]:
         with pytest.raises(stoker.UnsupportedError, match=way_out):
             kind(address)
+
+
+@pytest.mark.parametrize("kind", ["folder", "shards"])
+def test_eight_ranks_share_one_scan(daemon, tmp_path, kind):
+    touch(tmp_path, "ant/1.jpg")
+    with tarfile.open(tmp_path / "a.tar", "w") as tar:
+        tar.add(tmp_path / "ant/1.jpg", "1.jpg")
+    request = {wire.LIST_FOLDER: {1: wire.root(tmp_path)}}
+    if kind == "shards":
+        request = {wire.LIST_SHARDS: {1: wire.root(tmp_path), 2: b"a.tar\0"}}
+    with contextlib.ExitStack() as stack:
+        ranks = [stack.enter_context(contextlib.closing(wire.Connection(daemon))) for _ in range(9)]
+        daemon.pause()
+        for rank in ranks[:8]:
+            rank.send(request)
+        ranks[8].send({wire.LIST_FOLDER: {1: wire.root(tmp_path), 2: b"ant\0bee\0"}})
+        daemon.resume()
+        for rank in ranks:
+            rank.expect(wire.LISTING)
+    scans = daemon.status()["scans"]
+    assert (scans["started"], scans["joined"]) == (2, 7)
