@@ -39,8 +39,8 @@ struct shard {
     const char *name;
     struct tar_index index;
     uint64_t file; /* in the listing, or IN_MEMORY */
-    struct error error;
     pthread_t thread;
+    struct error error;
     bool has_thread;
 };
 

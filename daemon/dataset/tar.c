@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #define BLOCK 512
@@ -75,8 +76,10 @@ static int report_damage(struct walk *walk, struct error *err)
 static int charge(struct walk *walk, uint64_t bytes, struct error *err)
 {
     struct tar_context *context = walk->context;
-    if (walk->index->compressed &&
-        (bytes > context->memory_limit || (context->memory_used += bytes) > context->memory_limit))
+    if (!walk->index->compressed)
+        return 0;
+    uint64_t limit = context->memory_limit;
+    if (bytes > limit || atomic_fetch_add(&context->memory_used, bytes) > limit - bytes)
         return error_set(err, ERROR_DATASET,
                          "compressed shards cannot be read in place, and these unpack to more than "
                          "the %.0f MiB that may be held in memory; gunzip them",
