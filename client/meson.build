@@ -11,6 +11,8 @@ client = declare_dependency(
     files(
       'lib/admin.c',
       'lib/batch.c',
+      'lib/check.c',
+      'lib/check_report.c',
       'lib/cursor.c',
       'lib/dataset.c',
       'lib/dataset_bytes.c',
@@ -33,5 +35,6 @@ client = declare_dependency(
 )
 
 ctl_sources = files('ctl/index.c', 'ctl/main.c', 'ctl/status.c')
+ctl_sources += files('ctl/check.c', 'ctl/operand.c', 'ctl/progress.c')
 ctl_sources += files('ctl/doctor/daemon.c', 'ctl/doctor/doctor.c')
 ctl_sources += files(cuda_headers.found() ? 'ctl/doctor/gpus.c' : 'ctl/doctor/gpus_absent.c')

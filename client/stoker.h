@@ -22,6 +22,7 @@ extern "C" {
 
 typedef struct stoker_options stoker_options;
 typedef struct stoker_dataset stoker_dataset;
+typedef struct stoker_check stoker_check;
 typedef struct stoker_loader stoker_loader;
 typedef struct stoker_batch stoker_batch;
 typedef struct stoker_tensor stoker_tensor;
@@ -161,6 +162,21 @@ stoker_status stoker_dataset_read(const stoker_dataset *dataset, size_t index, c
 
 /* Loaders that use the dataset keep it alive. */
 void stoker_dataset_free(stoker_dataset *dataset);
+
+/* ---- Checks ----
+ *
+ * The daemon decodes every image of a listed dataset, with the same share of its workers as a
+ * loader gets. Of the options, `socket`, `color`, `exif_orientation` and `truncated` matter. The
+ * work begins at the first wait, begins again with a new daemon, and ends when the check is freed.
+ */
+
+stoker_status stoker_check_new(stoker_dataset *dataset, const stoker_options *options,
+                               stoker_check **check);
+stoker_status stoker_check_wait(stoker_check *check, int timeout_ms); /* bad files do not fail it */
+uint64_t stoker_check_progress(const stoker_check *check);            /* images done so far */
+/* The JSON object of `stokerctl check --json`, or NULL until a wait has returned STOKER_OK. */
+const char *stoker_check_report(const stoker_check *check);
+void stoker_check_free(stoker_check *check);
 
 /* ---- Loaders ---- */
 

@@ -59,6 +59,8 @@ daemon_sources = cache_sources + codec_sources + files(
   'pipeline/announce.c',
   'pipeline/batch.c',
   'pipeline/canvas.c',
+  'pipeline/census.c',
+  'pipeline/checker.c',
   'pipeline/indexer.c',
   'pipeline/opening.c',
   'pipeline/ops/center_crop.c',
@@ -72,6 +74,7 @@ daemon_sources = cache_sources + codec_sources + files(
   'pipeline/pool.c',
   'pipeline/sample.c',
   'pipeline/stream.c',
+  'pipeline/sweep.c',
   'pipeline/worker.c',
   'server/client.c',
   'server/listener.c',
@@ -84,7 +87,6 @@ daemon_sources = cache_sources + codec_sources + files(
   'system/machine.c',
   'system/mailbox.c',
   'system/service.c',
-  'system/text.c',
 )
 
 daemon_sources += cuda_headers.found() ? files('gpu/card.c', 'gpu/ring.c') : files('gpu/absent.c')

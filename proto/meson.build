@@ -17,6 +17,7 @@ proto_sources = files(
   'listing_builder.c',
   'memfd.c',
   'parse.c',
+  'text.c',
 )
 proto_dependencies = [protobuf_c, xxhash, threads, cc.find_library('dl', required: false)]
 if cuda_headers.found()

@@ -11,7 +11,8 @@
 
 #define MAX_SLOTS 64
 #define MAX_BATCH_SIZE 65536
-#define MAX_BAD_SAMPLES 256 /* named in one Ready */
+#define MAX_BAD_SAMPLES 256    /* named in one Ready */
+#define MAX_CHECK_FILES 100000 /* that a check names */
 #define MAX_EPOCH UINT32_MAX
 #define MAX_POSITION (((uint64_t)1 << 48) - 1)
 #define TENSOR_ALIGNMENT 256

@@ -4,47 +4,14 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "client/ctl/verbs.h"
+#include "client/ctl/operand.h"
+#include "client/ctl/progress.h"
 #include "client/lib/dataset.h"
-#include "client/lib/options.h"
-
-#define BAR_WIDTH 24
-#define LINE_INTERVAL_MS 10000
-
-struct display {
-    uint64_t total;
-    bool terminal, drawn;
-    int64_t started_at, drawn_at;
-};
 
 static uint64_t done(const Pb__IndexProgress *progress)
 {
     return progress->built + progress->found + progress->declined + progress->not_kept +
            progress->bad;
-}
-
-/* A terminal gets one line, drawn again and again; a log gets a new one now and then. */
-static void show(struct display *display, const Pb__IndexProgress *progress)
-{
-    int64_t now = now_ms();
-    uint64_t files = MIN(done(progress), display->total);
-    if (!display->terminal && display->drawn && now - display->drawn_at < LINE_INTERVAL_MS)
-        return;
-    if (display->terminal) {
-        fputs("\r[", stderr);
-        for (uint64_t i = 0; i < BAR_WIDTH; i++)
-            fputc(i < BAR_WIDTH * files / display->total ? '#' : '-', stderr);
-        fputs("] ", stderr);
-    }
-    fprintf(stderr, "%" PRIu64 "%%, %" PRIu64 " of %" PRIu64 " files", 100 * files / display->total,
-            files, display->total);
-    if (files > 0 && files < display->total) {
-        uint64_t left = (now - display->started_at) * (display->total - files) / files / 1000;
-        fprintf(stderr, ", %" PRIu64 ":%02" PRIu64 " left", left / 60, left % 60);
-    }
-    fputs(display->terminal ? "\033[K" : "\n", stderr);
-    display->drawn = true;
-    display->drawn_at = now;
 }
 
 static int summarise(const struct display *display, const Pb__IndexProgress *last,
@@ -96,7 +63,7 @@ static int follow(struct link *link, stoker_dataset *dataset, struct display *di
             return -1;
         if (result != 1 || incoming->message->body_case != PB__DAEMON_MESSAGE__BODY_INDEX_PROGRESS)
             continue;
-        show(display, incoming->message->index_progress);
+        display_show(display, done(incoming->message->index_progress));
         if (incoming->message->index_progress->finished)
             return 0;
     }
@@ -106,37 +73,20 @@ static int build(const char *socket, stoker_dataset *dataset, struct error *err)
 {
     struct link link;
     AUTO_INCOMING struct incoming last = INCOMING_INIT;
-    struct display display = {.total = stoker_dataset_size(dataset),
-                              .terminal = isatty(STDERR_FILENO),
-                              .started_at = now_ms()};
+    struct display display = display_start(stoker_dataset_size(dataset));
     if (link_init(&link, socket, err) < 0)
         return -1;
     int result = follow(&link, dataset, &display, &last, err);
     link_down(&link);
-    if (display.terminal && display.drawn)
-        fputc('\n', stderr);
+    display_end(&display);
     return result < 0 ? -1 : summarise(&display, last.message->index_progress, err);
-}
-
-static int list_and_build(const struct command *command, stoker_dataset **dataset,
-                          struct error *err)
-{
-    stoker_options options = options_or_defaults(NULL);
-    stoker_status status =
-        command->socket ? stoker_options_set(&options, "socket", command->socket) : STOKER_OK;
-    if (status == STOKER_OK)
-        status = stoker_dataset_from_folder(command->operand, &options, dataset);
-    if (status != STOKER_OK)
-        return error_from_library(err, status);
-    while ((status = stoker_dataset_wait(*dataset, -1)) == STOKER_AGAIN)
-        continue;
-    return status < 0 ? error_from_library(err, status) : build(command->socket, *dataset, err);
 }
 
 int run_index(const struct command *command, struct error *err)
 {
     stoker_dataset *dataset = NULL;
-    int result = list_and_build(command, &dataset, err);
+    int result =
+        list_folder(command, &dataset, err) < 0 ? -1 : build(command->socket, dataset, err);
     stoker_dataset_free(dataset);
     return result;
 }

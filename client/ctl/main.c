@@ -4,6 +4,7 @@
 
 #include "client/ctl/verbs.h"
 #include "client/stoker.h"
+#include "proto/text.h"
 
 #define EXIT_USAGE 2
 
@@ -29,11 +30,11 @@ static int run_stop(const struct command *command, struct error *err)
 static const struct verb verbs[] = {
     {"status", NULL, true, run_status, "show the daemon and its streams"},
     {"doctor", NULL, false, run_doctor, "try what trainers need here, and say what to do"},
+    {"check", "DATASET", true, run_check, "decode everything; show bad files and statistics"},
     {"index", "FOLDER", false, run_index, "build the seek index of a folder's JPEGs ahead of time"},
     {"stop", NULL, false, run_stop, "stop the daemon, and wait until it has gone"},
     {.name = "top"},
     {.name = "metrics"},
-    {.name = "check"},
     {.name = "preview"},
     {.name = "bench"},
     {.name = "cache"},
@@ -46,7 +47,7 @@ static void print_help(void)
         char usage[64];
         snprintf(usage, sizeof(usage), "%s%s%s%s", verb->name, verb->operand ? " " : "",
                  verb->operand ?: "", verb->has_json ? " [--json]" : "");
-        printf("  %-18s %s\n", usage, verb->help);
+        printf("  %-23s %s\n", usage, verb->help);
     }
     puts("\nThe socket is $STOKER_SOCKET by default, else the one that a trainer would use.");
 }
@@ -131,7 +132,8 @@ int main(int argc, char **argv)
     int status = verb->run(&command, &err);
     if (status >= 0 && fflush(stdout) != 0)
         status = error_from_errno(&err, "cannot write the output");
+    char shown[4 * sizeof(err.message)];
     if (status < 0)
-        fprintf(stderr, "stokerctl: %s\n", err.message);
+        fprintf(stderr, "stokerctl: %s\n", printable(shown, sizeof(shown), err.message));
     return status < 0 ? EXIT_FAILURE : status;
 }

@@ -30,9 +30,9 @@ static void print_decoding(json_object *status)
     json_object *index = json_object_object_get(status, "index");
     if (!json_object_is_type(declined, json_type_object))
         return;
-    printf("decoded  %s from the index, %s at a first visit, %s by libjpeg-turbo",
-           member_text(decoded, "indexed"), member_text(decoded, "first_visit"),
-           member_text(decoded, "libjpeg"));
+    printf("decoded  %s not JPEG, %s from the index, %s at a first visit, %s by libjpeg-turbo",
+           member_text(decoded, "other_formats"), member_text(decoded, "indexed"),
+           member_text(decoded, "first_visit"), member_text(decoded, "libjpeg"));
     const char *separator = " (";
     json_object_object_foreach (declined, reason, files) {
         printf("%s%s %s", separator, reason, json_object_get_string(files));

@@ -12,6 +12,7 @@ struct command {
 };
 
 /* Each returns an exit status, or -1 with the error. */
+int run_check(const struct command *command, struct error *err);
 int run_index(const struct command *command, struct error *err);
 int run_status(const struct command *command, struct error *err);
 int run_doctor(const struct command *command, struct error *err);

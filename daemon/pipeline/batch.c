@@ -95,6 +95,7 @@ static int begin(struct batch *batch, uint32_t i, struct sample *sample)
                                    .position = order_position(order, batch->first + i),
                                    .epoch = order->epoch};
     sample->picture = &outcome->picture;
+    sample->census = NULL;
     if (plan->size.width) {
         outcome->offset = i * batch_sample_stride(plan, plan->size);
         outcome->picture =

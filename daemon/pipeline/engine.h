@@ -20,7 +20,7 @@ struct engine {
     struct pool pool;
     struct list streams;
     unsigned batches_in_flight;
-    unsigned indexers;        /* that are at work */
+    unsigned sweeps;          /* that are at work */
     unsigned starved_streams; /* that cannot get the memory for even one batch */
     uint64_t streams_opened, samples;
 };

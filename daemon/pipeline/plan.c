@@ -2,13 +2,11 @@
 
 #define TOO_OLD "; stokerd " STOKER_RELEASE " may be older than the client"
 
-static int check_known(const ProtobufCMessage *message, struct error *err);
-
 static int check_value(const ProtobufCFieldDescriptor *field, const void *value, struct error *err)
 {
     if (field->type == PROTOBUF_C_TYPE_MESSAGE) {
         const ProtobufCMessage *inner = *(ProtobufCMessage *const *)value;
-        return inner ? check_known(inner, err) : 0;
+        return inner ? plan_check_known(inner, err) : 0;
     }
     if (field->type == PROTOBUF_C_TYPE_ENUM &&
         !protobuf_c_enum_descriptor_get_value(field->descriptor, *(const int *)value))
@@ -19,7 +17,7 @@ static int check_value(const ProtobufCFieldDescriptor *field, const void *value,
 
 /* Protobuf passes over what it does not know, which here would change pixels in silence. Lists of
  * messages are left to the caller, who can name their members. */
-static int check_known(const ProtobufCMessage *message, struct error *err)
+int plan_check_known(const ProtobufCMessage *message, struct error *err)
 {
     const ProtobufCMessageDescriptor *type = message->descriptor;
     if (message->n_unknown_fields)
@@ -64,7 +62,7 @@ static int prepare_step(struct step *step, const Pb__Operation *operation, struc
                          step->type->name);
     if (!(step->op = calloc(1, MAX(step->type->size, 1))))
         return error_no_memory(err);
-    if (check_known(&operation->base, err) < 0 ||
+    if (plan_check_known(&operation->base, err) < 0 ||
         step->type->prepare(step->op, message, outlook, err) < 0)
         return error_context(err, "%s", step->type->name);
     return 0;
@@ -72,7 +70,7 @@ static int prepare_step(struct step *step, const Pb__Operation *operation, struc
 
 static int check_options(const Pb__OpenStream *open, struct error *err)
 {
-    if (check_known(&open->base, err) < 0)
+    if (plan_check_known(&open->base, err) < 0)
         return -1;
     if (open->compute == PB__COMPUTE__COMPUTE_GPU)
         return error_set(err, ERROR_UNSUPPORTED,

@@ -26,6 +26,9 @@ struct plan {
 int plan_init(struct plan *plan, const Pb__OpenStream *open, struct error *err);
 void plan_clear(struct plan *plan);
 
+/* Refuses a field or value that this daemon does not know, in any message. */
+int plan_check_known(const ProtobufCMessage *message, struct error *err);
+
 /* Runs the steps. Of `draws`, the seed, epoch and position count. */
 int plan_apply(const struct plan *plan, struct canvas *canvas, struct draws draws,
                struct error *err);

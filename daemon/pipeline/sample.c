@@ -20,6 +20,11 @@ static bool failed(const struct sample *sample)
     return sample->error.code != ERROR_NONE;
 }
 
+static bool only_indexed(const struct sample *sample)
+{
+    return !sample->picture && !sample->census;
+}
+
 static int check_extent(struct sample *sample, struct error *err)
 {
     struct sample_source *where = &sample->where;
@@ -130,9 +135,9 @@ static int prepare_read(const struct source *source, struct worker *worker, stru
     }
     if (sample->size > WHOLE_READ_BYTES)
         sample->size = decoder_head_size(sample->note, sample->size);
-    if (!sample->picture && sample->note.size)
+    if (only_indexed(sample) && sample->note.size)
         sample->size = 0; /* there is nothing to do */
-    else if (!sample->picture && unsettled_ns(sample) > 0)
+    else if (only_indexed(sample) && unsettled_ns(sample) > 0)
         worker_sleep(worker, divide_up(unsettled_ns(sample), 1000)); /* so that it can be kept */
     sample->settled = unsettled_ns(sample) == 0;
     sample->bytes = arena_alloc(&worker->arena, sample->size, &sample->error);
@@ -208,6 +213,8 @@ static int transform(const struct source *source, struct decoder *decoder, struc
 {
     const struct plan *plan = &source->plan;
     struct canvas canvas;
+    if (sample->census)
+        return census_take(sample->census, decoder, err);
     canvas_init(&canvas, decoder, plan->reduce);
     if (plan_apply(plan, &canvas, sample->draws, err) < 0)
         return -1;
@@ -259,7 +266,7 @@ static bool decode(const struct source *source, struct worker *worker, struct sa
 {
     if (failed(sample) || (sample->file.failure && file_error(&sample->file, &sample->error)))
         return true;
-    if (!sample->picture && sample->note.size) {
+    if (only_indexed(sample) && sample->note.size) {
         sample->indexing = note_has_index(sample->note) ? INDEXING_FOUND : INDEXING_DECLINED;
         return true;
     }
@@ -268,7 +275,7 @@ static bool decode(const struct source *source, struct worker *worker, struct sa
     struct arena_mark mark = worker->arena.top;
     struct loading loading = {source, worker, sample};
     struct decoder decoder = make_decoder(&loading);
-    if (open_decoder(&loading, &decoder) == 0 && sample->picture &&
+    if (open_decoder(&loading, &decoder) == 0 && !only_indexed(sample) &&
         transform(source, &decoder, sample, &sample->error) == 0)
         tally_decode(&worker->tally, decoder.path, decoder.declined);
     sample->narrowed = decoder.narrowed;

@@ -1,6 +1,7 @@
 /* One attempt at a small group of samples: open, read, decode, transform, store. */
 #pragma once
 
+#include "daemon/pipeline/census.h"
 #include "daemon/pipeline/source.h"
 
 /* A finished sample's pixels. */
@@ -20,9 +21,10 @@ enum indexing {
 struct sample {
     uint64_t index;
     struct draws draws;
-    struct picture *picture; /* NULL if the sample is only to be indexed */
+    struct picture *picture; /* where the transform's result goes, or NULL */
+    struct census *census;   /* taken in place of a picture; with neither, it is only indexed */
 
-    enum indexing indexing; /* after a success with no picture */
+    enum indexing indexing; /* after a success with neither */
     struct error error;     /* ERROR_NONE after a success */
     uint64_t wanted;        /* if not 0, it failed only for want of this much work memory */
 

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include "daemon/pipeline/checker.h"
 #include "daemon/pipeline/indexer.h"
 #include "daemon/pipeline/opening.h"
 #include "daemon/server/server.h"
@@ -81,14 +82,19 @@ static int open_stream(struct client *client, const Pb__OpenStream *open, int li
     return 0;
 }
 
-static int build_index(struct client *client, const Pb__BuildIndex *request, int listing,
+static int start_sweep(struct client *client, const Pb__ClientMessage *message, int listing,
                        struct error *err)
 {
-    if (client->indexer)
-        return error_set(err, ERROR_PROTOCOL, "a connection builds only one index");
-    client->indexer =
-        indexer_start(&client->server->engine, &client->outbox, request, listing, err);
-    if (!client->indexer)
+    struct engine *engine = &client->server->engine;
+    if (client->sweep)
+        return error_set(err, ERROR_PROTOCOL,
+                         "a connection builds only one index, or makes one check");
+    if (message->body_case == PB__CLIENT_MESSAGE__BODY_BUILD_INDEX)
+        client->sweep = indexer_start(engine, &client->outbox, message->build_index, listing, err);
+    else
+        client->sweep =
+            checker_start(engine, &client->outbox, message->check_dataset, listing, err);
+    if (!client->sweep)
         outbox_fail(&client->outbox, err, 0);
     server_clients_changed(client->server);
     return 0;
@@ -135,7 +141,8 @@ static int dispatch(struct client *client, const Pb__ClientMessage *message, int
     case PB__CLIENT_MESSAGE__BODY_GET_STATUS:
         return send_status(client, err);
     case PB__CLIENT_MESSAGE__BODY_BUILD_INDEX:
-        return build_index(client, message->build_index, fd, err);
+    case PB__CLIENT_MESSAGE__BODY_CHECK_DATASET:
+        return start_sweep(client, message, fd, err);
     case PB__CLIENT_MESSAGE__BODY_STOP:
         server_stop(server, "asked to");
         return 0;
@@ -258,8 +265,8 @@ void client_close(struct client *client)
 {
     if (client->stream)
         stream_close(TAKE(client->stream));
-    if (client->indexer)
-        indexer_close(TAKE(client->indexer));
+    if (client->sweep)
+        sweep_close(TAKE(client->sweep));
     scans_leave(&client->scan);
     uv_close((uv_handle_t *)&client->socket_poll, on_handle_closed);
     if (client->pidfd >= 0)

@@ -22,7 +22,7 @@ struct client {
     cpu_set_t cpus;
     struct scan_waiter scan;
     struct stream *stream;
-    struct indexer *indexer;
+    struct sweep *sweep;
 };
 
 /* Takes over the socket. */

@@ -28,7 +28,7 @@ static void follow_clients(struct server *server)
     CPU_ZERO(&cpus);
     LIST_FOR_EACH (at, &server->clients) {
         struct client *client = CONTAINER_OF(at, struct client, link);
-        if (client->stream || client->indexer)
+        if (client->stream || client->sweep)
             CPU_OR(&cpus, &cpus, &client->cpus);
     }
     struct error err;
@@ -183,7 +183,7 @@ static void wind_down(struct server *server)
 {
     LIST_FOR_EACH (at, &server->clients)
         client_close(CONTAINER_OF(at, struct client, link));
-    while (server->engine.batches_in_flight > 0 || server->engine.indexers > 0 ||
+    while (server->engine.batches_in_flight > 0 || server->engine.sweeps > 0 ||
            server->engine.mailbox.tasks > 0)
         uv_run(&server->loop, UV_RUN_ONCE);
     pool_stop(&server->engine.pool);

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "daemon/pipeline/stream.h"
-#include "daemon/system/text.h"
+#include "proto/text.h"
 
 /* Without memory a member is left out. */
 static json_object *add(json_object *object, const char *name, json_object *value)

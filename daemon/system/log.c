@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "daemon/system/text.h"
+#include "proto/text.h"
 
 static bool capped; /* set before any thread starts */
 

@@ -58,3 +58,26 @@ test(
   depends: [index_fuzz, index_seeds],
   timeout: 600,
 )
+
+formats_fuzz = executable(
+  'formats_fuzz',
+  [
+    'formats_fuzz.c',
+    '../../daemon/system/arena.c',
+    '../../daemon/system/budget.c',
+    '../../kernels/unpack.c',
+    codec_sources,
+  ],
+  c_args: fuzz_args + ['-O1'],
+  link_args: fuzz_args,
+  dependencies: [codec_dependencies, kernels, proto, libm],
+)
+formats_seeds = executable('formats_seeds', 'formats_seeds.c', dependencies: codec_dependencies)
+
+test(
+  'formats fuzz',
+  find_program('run.sh'),
+  args: [meson.current_build_dir() / 'formats', '-seed=1', '-runs=20000'],
+  depends: [formats_fuzz, formats_seeds],
+  timeout: 600,
+)

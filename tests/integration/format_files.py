@@ -274,6 +274,33 @@ def good_files(format_name):
     return dict(MAKERS[format_name]())
 
 
+@functools.cache
+def turned_files():
+    """Each orientation, wherever a format can record it."""
+    files, image = {}, picture(WIDTH, HEIGHT)
+    for turn in range(1, 10):
+        exif = Image.Exif()
+        exif[274] = turn
+        data, xmp = exif.tobytes(), b'<x tiff:Orientation="%d"/>' % turn
+        for name in ("JPEG", "PNG", "WEBP", "TIFF"):
+            files[f"{name} {turn}"] = saved(image, name, exif=exif)
+        files[f"progressive {turn}"] = saved(
+            image.convert("L"), "JPEG", exif=exif, progressive=True
+        )
+        files[f"Deflate {turn}"] = tiff(np.array(image), 8, 2, deflate=True, tags={274: [turn]})
+        files[f"JPEG XMP {turn}"] = saved(image, "JPEG", xmp=xmp)
+        files[f"WEBP XMP {turn}"] = saved(image, "WEBP", xmp=xmp)
+        files[f"TIFF XMP {turn}"] = saved(image, "TIFF", tiffinfo={700: xmp})
+        profile = zlib.compress(f"\nexif\n{len(data):8}\n{data.hex()}\n".encode())
+        for name, extra in [
+            ("late", chunk(b"eXIf", data[6:])),
+            ("hex", chunk(b"zTXt", b"Raw profile type exif\0\0" + profile)),
+            ("XMP", chunk(b"iTXt", b"XML:com.adobe.xmp" + bytes(5) + xmp)),
+        ]:
+            files[f"PNG {name} {turn}"] = png(2, 8, after=extra)
+    return files
+
+
 # ---- The comparison ----
 
 

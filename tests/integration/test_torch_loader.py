@@ -242,10 +242,11 @@ def test_other_datasets_and_arguments_are_left_to_pytorch(daemon, folder, tmp_pa
     assert_left_to_pytorch(daemon, ImageFolder(folder, RANDOM, loader=decode), "with decode")
     assert_left_to_pytorch(daemon, dataset, "collate_fn is identity", collate_fn=identity)
     assert_left_to_pytorch(daemon, dataset, "batch_size=None", batch_size=None)
-    picture(20, 20).save(make_folder(tmp_path, 5) / "class001" / "a.png")
-    assert_left_to_pytorch(daemon, ImageFolder(tmp_path, RANDOM), "a.png is not a JPEG")
-    with pytest.raises(stoker.UnsupportedError, match="class001/a.png is not a JPEG"):
-        DataLoader(stoker.ImageFolder(tmp_path), transform=RANDOM, strict=True)
+    picture(20, 20).save(make_folder(tmp_path, 5) / "class001" / "a.tga")
+    everything = ImageFolder(tmp_path, RANDOM, is_valid_file=lambda path: True)
+    assert_left_to_pytorch(daemon, everything, "a.tga is in a format that only Pillow reads")
+    with pytest.raises(stoker.UnsupportedError, match="class001/a.tga is in a format"):
+        DataLoader(everything, strict=True)
     with pytest.raises(stoker.UnsupportedError, match="end it with ToTensor"):
         DataLoader(ImageFolder(folder), strict=True)
 

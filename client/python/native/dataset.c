@@ -305,6 +305,37 @@ static PyObject *labels(PyObject *self, PyObject *Py_UNUSED(args))
                                      stoker_dataset_size(handle) * sizeof(int64_t));
 }
 
+static PyObject *wait_for_report(stoker_check *check)
+{
+    stoker_status status;
+    do {
+        if (PyErr_CheckSignals() < 0)
+            return NULL;
+        PyThreadState *thread = PyEval_SaveThread();
+        status = stoker_check_wait(check, WAIT_SLICE_MS);
+        PyEval_RestoreThread(thread);
+    } while (status == STOKER_AGAIN);
+    return status == STOKER_OK ? PyUnicode_FromString(stoker_check_report(check))
+                               : raise_last_error(status);
+}
+
+/* check(options) gives the report as JSON. */
+static PyObject *check_images(PyObject *self, PyObject *args)
+{
+    PyObject *settings;
+    if (!PyArg_ParseTuple(args, "O!", &PyDict_Type, &settings))
+        return NULL;
+    stoker_options *options = options_from_dict(settings);
+    if (!options)
+        return NULL;
+    stoker_check *check = NULL;
+    stoker_status status = stoker_check_new(dataset_handle(self), options, &check);
+    stoker_options_free(options);
+    PyObject *report = status == STOKER_OK ? wait_for_report(check) : raise_last_error(status);
+    stoker_check_free(check);
+    return report;
+}
+
 static PyMethodDef methods[] = {
     {"from_folder", from_folder, METH_VARARGS | METH_STATIC, NULL},
     {"from_files", from_files, METH_VARARGS | METH_STATIC, NULL},
@@ -313,6 +344,7 @@ static PyMethodDef methods[] = {
     {"from_memory", from_memory, METH_VARARGS | METH_STATIC, NULL},
     {"concatenate", concatenate, METH_VARARGS | METH_STATIC, NULL},
     {"load", load, METH_VARARGS | METH_STATIC, NULL},
+    {"check", check_images, METH_VARARGS, NULL},
     {"save", save, METH_NOARGS, NULL},
     {"select", select_samples, METH_VARARGS, NULL},
     {"size", size, METH_NOARGS, NULL},

@@ -19,4 +19,5 @@ def stokerd() -> NoReturn:
 
 
 def stokerctl() -> NoReturn:
+    os.environ.setdefault("STOKER_PYTHON", sys.executable)
     _become("stokerctl")

@@ -24,6 +24,7 @@ python_sources = [
   '__init__.py',
   '_arguments.py',
   '_batch.py',
+  '_check.py',
   '_errors.py',
   '_loader.py',
   '_native.pyi',

@@ -159,3 +159,23 @@ KERNEL_BENCH(store, row)
             dsp.store_row(&store, in, WIDTH, out, WIDTH * pixel_size(store.type));
     }
 }
+
+KERNEL_TEST(store, gray_is_the_first_plane)
+{
+    float table[3][256];
+    uint8_t levels[256], planes[3 * 256 * 4], gray[256 * 4 + 1];
+    random_table(table);
+    for (int i = 0; i < 256; i++)
+        levels[i] = (uint8_t)(i * 77);
+    for (enum pixel_type type = PIXEL_FLOAT16; type <= PIXEL_UINT8; type++) {
+        struct store store;
+        size_t size = 256 * pixel_size(type);
+        store_init(&store, type, LAYOUT_NCHW, type == PIXEL_UINT8 ? NULL : *table, false);
+        store_row_c(&store, (const uint8_t *[]){levels, levels, levels}, 256, planes, size);
+        store.gray = true;
+        gray[size] = 0x5a;
+        store_gray_row(&store, levels, 256, gray);
+        ck_assert_mem_eq(gray, planes, size);
+        ck_assert_uint_eq(gray[size], 0x5a);
+    }
+}

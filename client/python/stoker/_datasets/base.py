@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copyreg
 import io
+import json
 import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -110,6 +111,30 @@ class Dataset:
         from .views import split
 
         return split(self, sizes, seed, stratify)
+
+    def check(
+        self,
+        *,
+        color: str = "rgb",
+        exif_orientation: bool = False,
+        truncated: str = "error",
+        socket: _arguments.Path | None = None,
+    ) -> dict[str, Any]:
+        """Has the daemon decode every image, and returns what `stokerctl check --json` prints.
+
+        That is the bad files by cause, formats, sizes, class counts, and the "mean" and "std" that
+        Normalize takes. The keywords are Loader's.
+        """
+        options = _arguments.options(
+            color=color, exif_orientation=exif_orientation, truncated=truncated, socket=socket
+        )
+        report: dict[str, Any] = json.loads(self._listing.check(options))
+        if self._label_column() is not None:
+            report["classes"] = []
+        for entry in report["classes"]:
+            if entry["name"] is None and entry["label"] < len(self.classes):
+                entry["name"] = self.classes[entry["label"]]
+        return report
 
     def _index(self, index: int) -> int:
         index, size = _arguments.integer("index", index), len(self)

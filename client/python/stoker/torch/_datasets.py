@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from array import array
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import torch.utils.data
@@ -14,12 +16,11 @@ from .. import _native
 from .._datasets import Dataset
 from ._transforms import UntranslatableError, type_name
 
-_JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif")
-_OTHER_SUFFIXES = (".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp", ".gif")
-
-
-def _refuse_format(path: str) -> UntranslatableError:
-    return UntranslatableError(f"{path} is not a JPEG file", "convert the dataset to JPEG")
+# Of images that Pillow, or a plug-in for it, reads and the daemon does not.
+_PILLOW_SUFFIX = re.compile(
+    rb"\.(avif|hei[cf]|jxl|jp[2fx]|j2[ck]|ico|icns|tga|pcx|psd|qoi|dds|sgi|ras|pfm|xbm|xpm|fits)\0",
+    re.IGNORECASE,
+)
 
 
 class Files:
@@ -29,6 +30,15 @@ class Files:
         self.listing = listing
         self.samples = samples  # torchvision's (path, target) pairs
         self.plain = plain  # the listing's labels are the targets
+
+    @cached_property
+    def foreign(self) -> str | None:
+        """The first file that, going by its name, the daemon cannot read."""
+        names = self.listing.names()
+        found = _PILLOW_SUFFIX.search(names)
+        if found is None:
+            return None
+        return os.fsdecode(names[names.rfind(b"\0", 0, found.start()) + 1 : found.end() - 1])
 
 
 def _check_folder(dataset: Any) -> None:
@@ -52,9 +62,6 @@ def _check_folder(dataset: Any) -> None:
 def _list_folder(dataset: Any) -> Files:
     samples = [tuple(sample) for sample in dataset.samples]
     paths = [os.fsdecode(path) for path, _ in samples]
-    for path in paths:
-        if not path.lower().endswith(_JPEG_SUFFIXES):
-            raise _refuse_format(path)
 
     # Names relative to the root give copies of a dataset the same fingerprint.
     prefix = os.path.join(os.fsdecode(dataset.root or ""), "")
@@ -91,14 +98,15 @@ def _same_samples(files: Files, samples: object) -> bool:
         return False
 
 
-def require_jpeg(files: Files) -> None:
-    """For a Stoker dataset, whose listing has every suffix that torchvision's would."""
-    names = files.listing.names()
-    lowered = names.lower()
-    for suffix in _OTHER_SUFFIXES:
-        end = lowered.find(suffix.encode() + b"\0")
-        if end >= 0:
-            raise _refuse_format(os.fsdecode(names[names.rfind(b"\0", 0, end) + 1 : end]) + suffix)
+def require_daemon_formats(files: Files) -> None:
+    if files.foreign is not None:
+        raise UntranslatableError(
+            f"{files.foreign} is in a format that only Pillow reads", "convert it to PNG or JPEG"
+        )
+
+
+def pillow_accepts_truncated() -> bool:
+    return bool(getattr(sys.modules.get("PIL.ImageFile"), "LOAD_TRUNCATED_IMAGES", False))
 
 
 class PillowDataset(torch.utils.data.Dataset[tuple[Any, int]]):

@@ -11,7 +11,12 @@ from torch.utils.data import DistributedSampler, IterableDataset, default_collat
 
 from .. import _arguments, ops
 from .._errors import ArgumentError, UnsupportedError, warn
-from ._datasets import PillowDataset, is_stoker_dataset, require_jpeg
+from ._datasets import (
+    PillowDataset,
+    is_stoker_dataset,
+    pillow_accepts_truncated,
+    require_daemon_formats,
+)
 from ._order import Cursor, Order, ShardSampler, find_ranks, in_process_group
 from ._parts import Parts, holds_stoker_datasets, leaves, replace_leaves
 from ._passes import DaemonPass, Feed, Plan, Stream, TorchPass, find_device, output_dtype
@@ -53,7 +58,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         seed: of the random steps. By default it is drawn from `generator`, else from torch's own.
         rank, world_size: by default the sampler's, else the process group's.
         pad: with distributed=True, repeat samples so that all ranks get as many.
-        on_error, compute, cache, decode, socket: as for stoker.Loader.
+        truncated: "error" or "accept". By default it follows PIL.ImageFile.LOAD_TRUNCATED_IMAGES.
+        on_error, compute, cache, decode, color, exif_orientation, socket: as for stoker.Loader.
     """
 
     def __init__(
@@ -86,6 +92,9 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         compute: str = "auto",
         cache: str = "auto",
         decode: str = "exact",
+        color: str = "rgb",
+        exif_orientation: bool = False,
+        truncated: str | None = None,
         socket: _arguments.Path | None = None,
         **kwargs: Any,
     ) -> None:
@@ -104,6 +113,9 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         self.compute = compute
         self.cache = cache
         self.decode = decode
+        self.color = color
+        self.exif_orientation = exif_orientation
+        self.truncated = truncated
         self.socket = socket
         self._check_arguments(dataset)
 
@@ -225,6 +237,13 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             message = f"{error.cause}. For full speed, {error.remedy}"
         if self.strict or (holds_stoker_datasets(self.dataset) and self._has_stoker_steps()):
             raise UnsupportedError(f"the daemon cannot serve this loader: {message}")
+        for name, differs in [
+            ("color", self.color != "rgb"),
+            ("exif_orientation", self.exif_orientation),
+            ("truncated", self.truncated == "accept" and not pillow_accepts_truncated()),
+        ]:
+            if differs:
+                raise UnsupportedError(f"{name}= needs the daemon, but {message}")
         if self.on_error != "raise":
             message += f". Until then on_error={self.on_error!r} has no effect"
         self._warn_once(f"PyTorch is running this loader, without the daemon, because {message}")
@@ -246,13 +265,15 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
                 "leave it out, and rework the batch in the training loop",
             )
 
+        if not (holds_stoker_datasets(dataset) and self._has_stoker_steps()):
+            for each in files.files:
+                require_daemon_formats(each)
+
         if not holds_stoker_datasets(dataset):
             steps, made = _translate_all(files)
         elif self._has_stoker_steps():
             steps, made = self.transform or [], self.dtype or torch.float32
         else:
-            for each in files.files:
-                require_jpeg(each)
             steps, made = translate(self.transform)
         dtype = output_dtype(made, self.dtype)
         options = _arguments.options(
@@ -264,6 +285,9 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             compute=self.compute,
             cache=self.cache,
             decode=self.decode,
+            color=self.color,
+            exif_orientation=self.exif_orientation,
+            truncated=self.truncated or ("accept" if pillow_accepts_truncated() else "error"),
             socket=self.socket,
         )
         random = any(step._random for step in steps)

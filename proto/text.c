@@ -1,4 +1,4 @@
-#include "daemon/system/text.h"
+#include "proto/text.h"
 
 #include <stdbool.h>
 #include <stdio.h>
