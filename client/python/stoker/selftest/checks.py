@@ -18,8 +18,10 @@ import numpy as np
 
 from .. import Batch, DeviceError, ops
 from .consumer import LEGACY_STREAM, PER_THREAD_STREAM, Consumer, CudaError, Gate, Layout, consume
+from .machine import is_stand_in
 from .rig import (
     CheckError,
+    NotApplicableError,
     Rig,
     require,
     require_same,
@@ -240,6 +242,8 @@ sys.stdin.read()
 
 def a_killed_trainer_frees_its_memory(rig: Rig) -> str:
     """Only the whole GPU's memory can be seen, so other programs on it may upset this check."""
+    if is_stand_in() and not os.environ.get("STANDIN_DIR"):
+        raise NotApplicableError("without STANDIN_DIR, each process has stand-in GPUs of its own")
     batches_size = len(rig.dataset) * 320 * 320 * 3 * 4
     command = [sys.executable, "-c", _DOOMED_TRAINER, rig.settings.folder, rig.socket]
     with Consumer() as gpu:
