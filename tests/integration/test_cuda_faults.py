@@ -299,6 +299,13 @@ def test_uploading_on_request_is_silent_and_keeps_the_daemon_off_the_gpu(gpus, f
 # ---- Errors that spoil a whole process ----
 
 
+@pytest.fixture
+def abrupt_exit(monkeypatch):
+    """A daemon whose CUDA is spoilt ends without joining its threads."""
+    monkeypatch.setenv("TSAN_OPTIONS", os.getenv("TSAN_OPTIONS", "") + ":report_thread_leaks=0")
+
+
+@pytest.mark.usefixtures("abrupt_exit")
 def test_a_sticky_error_ends_the_daemon_and_the_next_avoids_that_gpu_for_an_hour(gpus, folder):
     def train():
         with warnings_seen() as said, open_loader(folder, batch_size=1) as loader:
@@ -349,6 +356,7 @@ def test_a_sticky_error_ends_the_daemon_and_the_next_avoids_that_gpu_for_an_hour
 
 
 @pytest.mark.parametrize("function", ["cuStreamCreate", "cuMemHostUnregister", "cuMemUnmap"])
+@pytest.mark.usefixtures("abrupt_exit")
 def test_a_sticky_error_while_opening_or_closing_ends_the_daemon_too(gpus, folder, function):
     def train():
         with open_loader(folder) as loader:

@@ -561,11 +561,11 @@ def test_a_missing_gpu_is_named_at_the_first_batch(folder, monkeypatch, transfor
 
 def test_cuda_is_torchs_current_gpu_at_each_pass(folder, monkeypatch):
     """No machine has these GPUs, so each pass fails once it has chosen."""
-    numbers = iter([1000, 1001])
+    numbers = iter([100, 101])
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "current_device", lambda: next(numbers))
     loader = DataLoader(ImageFolder(folder, FIXED), device="cuda")
-    for wanted in b"cuda:1000", b"cuda:1001":
+    for wanted in b"cuda:100", b"cuda:101":
         with pytest.raises(stoker.DeviceError):
             next(iter(loader))
         assert loader._stream.settings[2][b"device"] == wanted
