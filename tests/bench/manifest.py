@@ -14,11 +14,11 @@ import stoker
 
 
 def write(path, rows):
+    """Rounds down to thousands of rows, each thousand with every one of 1,000 class names."""
+    block = "".join(f"n{k:08}/@.jpg,n{k:08}\n" for k in range(1000))
     with open(path, "w") as file:
-        file.write("path,label,weight,caption\n")
-        for k in range(rows):
-            label = f"n{k % 1000:08}"
-            file.write(f"{label}/{k:09}.jpg,{label},0.{k % 97:02},photo number {k:09}\n")
+        file.write("path,label\n")
+        file.writelines(block.replace("@", f"{k:09}") for k in range(rows // 1000))
     (path.parent / "n00000000").mkdir()
     (path.parent / "n00000000" / "000000000.jpg").touch()
 

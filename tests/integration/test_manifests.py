@@ -116,12 +116,15 @@ def test_lists_without_labels(load):
     dataset = load('image\ttext\nimages/a.jpg\t"Hi" she said\nimages/c.jpg\t"Two\nlines"\n')
     assert list(dataset.columns["text"]) == ['"Hi" she said', "Two\nlines"]
     assert dataset.targets == [-1, -1]
+    assert load("image,seg\nimages/a.jpg,masks/a.png\n").classes == []
 
 
 def test_bare_ids(load, root):
     for header in ("id,breed\n", "foto,ras\n", ""):
         dataset = load(header + "007,pug\n8,collie\n", root=root / "ids", suffix=".jpg")
         assert names_of(dataset) == ["007.jpg", "8.jpg"] and dataset.targets == [1, 0]
+    with pytest.raises(stoker.DatasetError, match="line 3: 'Total' is not an image"):
+        load("id,label\n8,1\nTotal,1\n", root=root / "ids", suffix=".jpg")
 
 
 def test_first_rows_with_missing_files_are_not_taken_for_titles(load, root):
@@ -211,6 +214,7 @@ def test_a_column_for_each_class(load):
         (labelled(1, 2, 3) + "Total,6\n", "line 5: 'Total' is not an image"),
         (CSV.replace("\n", "\n(file),(name),(kg),\n", 1), r"line 2: '\(file\)' is not an image"),
         (labelled('"a', "b", 'c"'), "line 2: a quote.*is not closed"),
+        (labelled(1, 2, 3) + "#images/a.jpg,4\n", "line 5.*looks commented out"),
         (labelled(1, 2, 3) + ",4\n", "line 5: there is no path"),
         ("images/a.jgp,1\nimages/c.jpg,2\n", "line 1: 'images/a.jgp' is not an image"),
         ("id,label\n007,1\n", "line 2: there is no file .*007.*root=.*suffix="),

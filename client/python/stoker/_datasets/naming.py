@@ -6,7 +6,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from .._errors import ArgumentError, DatasetError
 from .cells import NESTED, Where, shown
@@ -27,7 +27,8 @@ _NEVER_LABELS = ("split", "fold", "set", "id", "index", "width", "height", "weig
 
 _ENDS_AS_IMAGE = re.compile(IMAGE_SUFFIX + "$", re.IGNORECASE)
 _IMAGE_ENDS = re.compile(IMAGE_SUFFIX + "\0", re.IGNORECASE)
-_NOT_LOCAL = re.compile(r"\0(?:[A-Za-z][A-Za-z0-9]*:[/\\]|\\\\)")
+_TOTALS = re.compile(r"(?:grand )?(?:totals?|sum|count|mean|average):?", re.IGNORECASE)
+_SUSPECT = re.compile(r"\0(?:#|[A-Za-z][A-Za-z0-9]*:[/\\]|\\\\)")
 _PROBES = 64
 
 
@@ -35,6 +36,10 @@ def key(name: object) -> str:
     """A column's name without its case, spaces and punctuation."""
     folded = unicodedata.normalize("NFKC", str(name)).casefold()
     return re.sub(r"[\s_.:-]", "", folded)
+
+
+def ends_as_image(cell: str) -> bool:
+    return bool(_ENDS_AS_IMAGE.search(cell))
 
 
 def find_column(argument: str, wanted: object, names: Sequence[Any], source: str) -> int:
@@ -125,6 +130,8 @@ class PathReader:
                 usual = usual or 2 * images >= len(names)
                 if usual and images < len(names):
                     self._check_suffixes(row, names, where)
+                if _TOTALS.fullmatch(cells[-1]) and not self._exists(names[-1]):
+                    self._refuse_row(where(row + len(cells) - 1), cells[-1])
             step = 1 if len(probes) < _PROBES else len(names)
             probes.extend(enumerate(names[:_PROBES:step], row))
             try:
@@ -137,7 +144,7 @@ class PathReader:
 
     def _check(self, first: int, cells: list[str], where: Where) -> None:
         joined = "\0" + "\0".join(cells)
-        if all(cells) and NESTED not in joined and not _NOT_LOCAL.search(joined):
+        if all(cells) and NESTED not in joined and not _SUSPECT.search(joined):
             return
         for row, cell in enumerate(cells, first):
             if not cell or cell[0] == NESTED:
@@ -145,6 +152,8 @@ class PathReader:
                     f"{where(row)}: {shown(cell) + ' is no path' if cell else 'there is no path'}; "
                     "give the row its image, or delete it"
                 )
+            if cell[0] == "#" and not self._exists(self._complete(cell.replace("\\", "/"))):
+                raise DatasetError(f"{where(row)}: {shown(cell)} looks commented out; delete it")
             refuse_url(cell.encode(errors="replace"))
             if re.match(r"[A-Za-z]:[/\\]|\\\\", cell):
                 raise DatasetError(
@@ -155,10 +164,13 @@ class PathReader:
     def _check_suffixes(self, first: int, names: list[str], where: Where) -> None:
         for row, name in enumerate(names, first):
             if not _ENDS_AS_IMAGE.search(name) and not self._exists(name):
-                raise DatasetError(
-                    f"{where(row)}: {shown(name)} is not an image, as the other rows' are; "
-                    "correct it, or delete the row if it holds totals, units or a note"
-                )
+                self._refuse_row(where(row), name)
+
+    def _refuse_row(self, place: str, name: str) -> NoReturn:
+        raise DatasetError(
+            f"{place}: {shown(name)} is not an image, as the other rows' are; "
+            "correct it, or delete the row if it holds totals, units or a note"
+        )
 
     def _probe(self, probes: list[tuple[int, str]], where: Where) -> None:
         """Some missing files are for the loader to report. If all are, the paths are misread."""

@@ -14,7 +14,7 @@ from . import columns as _columns
 from .base import Dataset
 from .cells import CHUNK, Text, numbers_or_text, to_cell
 from .labels import LabelReader, Labels
-from .naming import PathReader, choose_image, choose_label, find_column
+from .naming import PathReader, choose_image, choose_label, ends_as_image, find_column
 from .paths import local_path
 from .rows import read_sheet
 from .textfile import TextFile
@@ -147,7 +147,8 @@ def _choose_columns(
         index = (
             [0] if len(names) > 2 and names[0] in ("0", "Unnamed: 0") and names[1] != "1" else []
         )
-        others = [each for each in range(len(names)) if each not in (place, *index)]
+        paths = [k for k, sample in enumerate(samples) if ends_as_image(to_cell(sample[0]))]
+        others = [each for each in range(len(names)) if each not in (place, *index, *paths)]
         found = choose_label(names, others, source)
         return place, [] if found is None else [found]
     return place, [find_column("label", name, names, source) for name in _as_list(label)]
