@@ -88,7 +88,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct error err;
     if (!arena.standing) {
         budget_init(&budget, 32 * MIB);
-        REQUIRE(arena_init(&arena, &budget, &err) == 0);
+        REQUIRE(arena_init(&arena, &budget, ARENA_STANDING, &err) == 0);
     }
     if (size <= CHOICE_BYTES)
         return 0;
