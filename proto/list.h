@@ -41,6 +41,8 @@ static inline size_t list_length(const struct list *list)
 }
 
 /* Declares `at`, each link in turn. The body may remove that link, and no other. */
+// NOLINTBEGIN(bugprone-macro-parentheses): `at` is being declared
 #define LIST_FOR_EACH(at, head)                                                   \
     for (struct list *at = (head)->next, *next_##at = (at)->next; (at) != (head); \
          (at) = next_##at, next_##at = (at)->next)
+// NOLINTEND(bugprone-macro-parentheses)

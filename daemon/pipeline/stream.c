@@ -6,6 +6,7 @@
 #define MAX_PATIENCE_MS 320000
 #define IDLE_UNDER_PRESSURE_MS 1000 /* the patience of all streams while one is starved */
 #define SCARCE_RETRY_MS 20
+#define GPU_BYTES_AHEAD (256 * MIB)
 #define GIVE_WAY_MS 1000
 #define STARVED_LIMIT_MS 10000
 
@@ -32,7 +33,12 @@ static void request_unref(struct request *request)
 static void raise_slot_limit(struct stream *stream)
 {
     uint64_t samples = pool_appetite(&stream->source.engine->pool, &stream->share);
-    unsigned ahead = MIN(MAX(divide_up(samples, stream->batch_size), 2), MAX_SLOTS / 2);
+    uint64_t ahead = MIN(divide_up(samples, stream->batch_size), MAX_SLOTS / 2);
+    const struct plan *plan = &stream->source.plan;
+    uint64_t batch_bytes = stream->batch_size * batch_sample_stride(plan, plan->size);
+    if (stream->source.gpu) /* that memory is the model's */
+        ahead = batch_bytes ? MIN(ahead, GPU_BYTES_AHEAD / batch_bytes) : 0;
+    ahead = MAX(ahead, 2);
     unsigned behind_fences = stream->source.gpu ? 2 : 0;
     stream->slot_limit = MAX(stream->slot_limit, ahead + 2 + behind_fences);
 }
