@@ -10,6 +10,7 @@ conda_packages=(
     cuda-version=13
     gcc_linux-64=14
     json-c
+    lerc=4.0.0=h27087fc_0 # for libtiff; later builds need too new a libstdc++
     'libarchive=*=lgpl*' # the other build links LZO, which is under the GPL
     libjpeg-turbo=3
     libpng
@@ -31,19 +32,6 @@ conda_packages=(
     zlib
 )
 
-# libtiff's Lerc needs a newer libstdc++ than the platform has, and auditwheel bundles that only
-# under another name. The files are replaced, not changed, as they are links into micromamba's cache.
-bundle_cxx_runtime() {
-    local runtime lerc
-    runtime=$(realpath "$toolchain/lib/libstdc++.so.6")
-    lerc=$(realpath "$toolchain/lib/libLerc.so")
-    in_toolchain x86_64-conda-linux-gnu-strip -o "$runtime.new" "$runtime"
-    in_toolchain patchelf --replace-needed libstdc++.so.6 "${runtime##*/}" \
-        --output "$lerc.new" "$lerc"
-    mv "$runtime.new" "$runtime"
-    mv "$lerc.new" "$lerc"
-}
-
 need_toolchain() {
     local stamp=$toolchain/run-packages
     [[ -f $stamp && $(<"$stamp") == "${conda_packages[*]}" ]] && return
@@ -55,7 +43,6 @@ need_toolchain() {
     rm -rf "$toolchain"
     micromamba create --yes --quiet --prefix "$toolchain" --override-channels -c conda-forge \
         "${conda_packages[@]}"
-    bundle_cxx_runtime
     echo "${conda_packages[*]}" >"$stamp"
 }
 

@@ -16,8 +16,8 @@ from stoker import ops
 
 SOURCE = Path(__file__).resolve().parents[1] / "client" / "python"
 PACKAGES = Path(stoker.__file__).resolve().parents[1]
-# glibc, and two more that manylinux promises.
-SYSTEM_LIBRARY = re.compile(r"(ld-.*|lib(c|m|dl|rt|pthread|nss_.*|gcc_s|z)(-[\d.]+)?)\.so.*")
+# glibc, and three more that manylinux promises.
+SYSTEM_LIBRARY = re.compile(r"(ld-.*|lib(c|m|dl|rt|pthread|nss_.*|gcc_s|stdc..|z)(-[\d.]+)?)\.so.*")
 
 
 def libraries(pid: object) -> set[Path]:
