@@ -5,6 +5,8 @@
 #include "client/lib/dataset.h"
 #include "client/lib/report.h"
 
+#define LOOKAHEAD 16
+
 /* Copies samples of one listing into a builder. */
 struct copier {
     struct listing_builder *builder;
@@ -58,6 +60,22 @@ static void copy_sample(struct copier *copier, uint64_t index, int64_t label)
     listing_add_sample(copier->builder, label, copier->files ? &extent : NULL);
 }
 
+/* A shuffled selection misses the caches at every step. Asks for the entries of a later sample, and
+ * for the name of one in between, whose entry has arrived by now. */
+static inline __attribute__((always_inline)) void fetch_ahead(const struct listing *from,
+                                                              uint64_t far, uint64_t near)
+{
+    if (MAX(far, near) >= from->header.samples)
+        return;
+    __builtin_prefetch(&from->labels[far]);
+    if (from->header.extents) {
+        __builtin_prefetch(&from->extents[far]);
+    } else {
+        __builtin_prefetch(&from->names[far]);
+        __builtin_prefetch(listing_sample(from, near).name);
+    }
+}
+
 static int copy_selection(struct listing_builder *builder, const struct listing *from,
                           const int64_t *indices, const int64_t *labels, size_t count,
                           struct error *err)
@@ -71,6 +89,8 @@ static int copy_selection(struct listing_builder *builder, const struct listing 
             return error_set(err, ERROR_ARGUMENT,
                              "index %" PRId64 " is outside the dataset's %" PRIu64 " samples",
                              index, from->header.samples);
+        if (indices && i + LOOKAHEAD < count)
+            fetch_ahead(from, indices[i + LOOKAHEAD], indices[i + LOOKAHEAD / 2]);
         copy_sample(&copier, index, labels ? labels[i] : from->labels[index]);
     }
     return 0;

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 import torchvision
-import wire
 
 import stoker
+import wire
 
 
 def touch(root, *names):

@@ -229,7 +229,7 @@ def test_the_next_daemon_does_not_walk_the_shards_again(start_daemon, shards, pr
     assert saved[0] == saved[1]
 
 
-@pytest.mark.parametrize("name", ["cc12m-train-0000.tar"])
+@pytest.mark.parametrize("name", ["cc12m-train-0000.tar", "sample.tgz"])
 def test_real_shards(daemon, name):
     path = helpers.real_data("webdataset") / name
     groups = {}

@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING
 
 from . import _native, ops
 from ._batch import Batch, Tensor
-from ._datasets import Coco, ImageFolder, ImageList, Manifest, Segmentation, Table, WebDataset
+from ._datasets import (
+    Arrays,
+    Coco,
+    HuggingFace,
+    ImageFolder,
+    ImageList,
+    Manifest,
+    Segmentation,
+    Table,
+    WebDataset,
+)
 from ._datasets.views import concat
 from ._errors import (
     ArgumentError,
@@ -32,12 +42,14 @@ __version__ = _native.version
 __all__ = [
     "ArgumentError",
     "ArgumentTypeError",
+    "Arrays",
     "Batch",
     "Coco",
     "DaemonError",
     "DatasetError",
     "DeviceError",
     "Error",
+    "HuggingFace",
     "ImageFolder",
     "ImageList",
     "Loader",

@@ -1,10 +1,12 @@
 python_sources = [
   '__init__.py',
+  'arrays.py',
   'base.py',
   'cells.py',
   'coco.py',
   'columns.py',
   'folder.py',
+  'huggingface.py',
   'labels.py',
   'masks.py',
   'naming.py',

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 from .. import _arguments
 from .._errors import UnsupportedError
 
 # pathlib turns the two slashes into one.
-_URL = re.compile(rb"(?:(s3a?|gs|gcs|https?|hf|hdfs|az|abfss?|ftp):/|(pipe):)", re.IGNORECASE)
+_URL = re.compile(rb"(?:(s3a?|gs|gcs|https?|hf|hdfs|az|abfss?|ftp|zip):/|(pipe):)", re.IGNORECASE)
 _WAYS_OUT = {
     "s3": "mount the bucket (with mount-s3 or s3fs) or copy it (aws s3 sync)",
     "gs": "mount the bucket (with gcsfuse) or copy it (gcloud storage rsync)",
@@ -41,5 +42,6 @@ def local_path(name: str, value: object) -> bytes:
 
 def common_root(paths: Sequence[bytes]) -> tuple[bytes, bytes]:
     """The deepest folder above absolute paths, and their names there, each ended by a NUL."""
-    root = os.path.commonprefix(list(paths)).rpartition(b"/")[0]  # noqa: RUF071
+    pairs = zip(min(paths).split(b"/")[:-1], max(paths).split(b"/")[:-1])
+    root = b"/".join(low for low, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
     return root or b"/", b"".join(path[len(root) :].lstrip(b"/") + b"\0" for path in paths)

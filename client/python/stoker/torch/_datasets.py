@@ -5,16 +5,21 @@ from __future__ import annotations
 import os
 import re
 import sys
+import zlib
 from array import array
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch.utils.data
 
 from .. import _native
 from .._datasets import Dataset
+from .._datasets.arrays import list_images
 from ._transforms import UntranslatableError, type_name
+
+_IN_MEMORY = ("CIFAR10", "CIFAR100", "MNIST", "FashionMNIST", "KMNIST")
 
 # Of images that Pillow, or a plug-in for it, reads and the daemon does not.
 _PILLOW_SUFFIX = re.compile(
@@ -30,6 +35,8 @@ class Files:
         self.listing = listing
         self.samples = samples  # torchvision's (path, target) pairs
         self.plain = plain  # the listing's labels are the targets
+        self.gray = False  # the dataset's Pillow images have one channel
+        self.contents: object = None  # of images in memory: what tells that they have changed
 
     @cached_property
     def foreign(self) -> str | None:
@@ -76,6 +83,40 @@ def _list_folder(dataset: Any) -> Files:
     return Files(listing, samples, plain)
 
 
+def _lies_in_memory(dataset: Any) -> bool:
+    module = sys.modules.get("torchvision.datasets")
+    return any(type(dataset) is getattr(module, name, None) for name in _IN_MEMORY)
+
+
+def _list_memory(dataset: Any, previous: Files | None) -> Files:
+    """Scripts change `data` and `targets` in place, to add label noise for instance."""
+    gray = isinstance(dataset, sys.modules["torchvision.datasets"].MNIST)
+    data = dataset.data
+    if gray and isinstance(data, torch.Tensor) and data.is_cpu and data.dtype == torch.uint8:
+        data = data.numpy()
+    usual = isinstance(data, np.ndarray) and data.dtype == np.uint8 and data.size > 0
+    if not usual or data.ndim < 3 or data.shape[3:] != (() if gray else (3,)):
+        raise UntranslatableError(
+            "the dataset's data is not an array of uint8 images", "use stoker.Arrays"
+        )
+    if len(dataset.targets) < len(data):
+        raise UntranslatableError("the dataset has fewer targets than images", "give it more")
+    if gray:
+        targets = np.asarray(dataset.targets[: len(data)]).astype(np.int64).tolist()
+    else:
+        targets = [dataset.targets[index] for index in range(len(data))]
+    plain = all(type(target) is int for target in targets)
+    labels = targets if plain else [0] * len(data)
+    contents = data.shape, data.strides, zlib.crc32(data.ravel(order="K").data), labels
+    if previous and previous.contents == contents and previous.plain == plain:
+        files = previous
+    else:
+        files = Files(list_images(data, labels, "NHWC"), None, plain)
+        files.gray, files.contents = gray, contents
+    files.samples = None if plain else [(None, target) for target in targets]
+    return files
+
+
 def is_stoker_dataset(dataset: object) -> bool:
     """A subclass with its own __getitem__ is a PyTorch dataset like any other."""
     return isinstance(dataset, Dataset) and not hasattr(dataset, "__getitem__")
@@ -85,6 +126,8 @@ def list_files(dataset: Any, previous: Files | None) -> Files:
     """Gives `previous` again while the dataset still has those samples."""
     if is_stoker_dataset(dataset):
         return previous or Files(dataset._listing, None, plain=True)
+    if _lies_in_memory(dataset):
+        return _list_memory(dataset, previous)
     _check_folder(dataset)
     if previous and previous.plain and _same_samples(previous, dataset.samples):
         return previous
@@ -123,5 +166,5 @@ class PillowDataset(torch.utils.data.Dataset[tuple[Any, int]]):
     def __getitem__(self, index: int) -> tuple[Any, int]:
         from PIL import Image  # only this path needs Pillow
 
-        with Image.open(self._dataset.path(index)) as image:
+        with Image.open(self._dataset._open(index)) as image:
             return self._transform(image.convert("RGB")), self._targets[index]

@@ -290,6 +290,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             truncated=self.truncated or ("accept" if pillow_accepts_truncated() else "error"),
             socket=self.socket,
         )
+        if files.files[0].gray:
+            options.update(_arguments.options(color="gray"))
         random = any(step._random for step in steps)
         return Plan(files, ops._encode(steps), options, random, dtype)
 
@@ -375,7 +377,10 @@ class _Iterator(Iterator[Any]):
 
 def _translate_all(parts: Parts) -> tuple[list[ops.Operation], torch.dtype]:
     """The one pipeline that the transforms of all the parts amount to."""
-    first, *others = (translate(dataset.transform) for dataset in parts.datasets)
+    gray = parts.files[0].gray
+    if any(files.gray != gray for files in parts.files):
+        raise UntranslatableError("the ConcatDataset mixes grey and colour", "use stoker.concat")
+    first, *others = (translate(dataset.transform, gray) for dataset in parts.datasets)
     if any(other != first for other in others):
         raise UntranslatableError(
             "the parts of the ConcatDataset have different transforms", "give them all the same"

@@ -34,6 +34,7 @@ class Pipeline:
     least_size: tuple[int, int] = (1, 1)  # no image is smaller than this
     reciprocal: bool = False  # levels were multiplied by 1 / 255, not divided by 255
     normalize: ops.Normalize | None = None
+    gray: bool = False  # the image has one channel
 
     @property
     def floating(self) -> bool:
@@ -62,6 +63,11 @@ def _refuse(step: object, cause: str, remedy: str) -> UntranslatableError:
 
 
 _MOVE_UP = "move it before the step that makes a tensor"
+
+
+def _require_channels(pipeline: Pipeline, step: object, channels: int = 3) -> None:
+    if pipeline.gray and channels > 1:
+        raise _refuse(step, "is for colour, and the images are grey", "keep to one channel")
 
 
 # ---- Geometry ----
@@ -108,6 +114,7 @@ def _add_random_crop(pipeline: Pipeline, step: Any, crop: ops.RandomCrop, fill: 
         raise _refuse(step, "fills a float tensor with a value that is not a level", _MOVE_UP)
     if not all(0 <= level <= 255 for level in crop.fill):
         raise _refuse(step, "has a fill that is not a level", "give it one from 0 to 255")
+    _require_channels(pipeline, step, len(crop.fill))
     if any(side < 0 for side in crop.padding or ()):
         raise _refuse(step, "has negative padding", "crop with a step of its own")
     pipeline.steps.append(crop)
@@ -203,14 +210,15 @@ def _normalize(pipeline: Pipeline, step: Any) -> None:
         raise _refuse(step, f"is given {given}", "give it float32, as ToTensor does")
     if pipeline.normalize:
         raise _refuse(step, "is applied twice", "merge the two")
-    pipeline.normalize = ops.Normalize(step.mean, step.std)
+    pipeline.normalize = normalize = ops.Normalize(step.mean, step.std)
+    _require_channels(pipeline, step, max(len(normalize.mean), len(normalize.std)))
 
 
 # ---- Structure ----
 
 
 def _nothing(pipeline: Pipeline, step: Any) -> None:
-    """For a step that leaves an RGB image's values as they are."""
+    """For a step that leaves an image's values as they are."""
 
 
 def _compose(pipeline: Pipeline, step: Any) -> None:
@@ -255,7 +263,7 @@ _TRANSLATORS: dict[str, dict[str, _Translator]] = {
         "ToDtype": _to_dtype,
         "ToPureTensor": _nothing,
         "Identity": _nothing,
-        "RGB": _nothing,
+        "RGB": _require_channels,
     },
 }
 
@@ -283,9 +291,9 @@ def _translate(pipeline: Pipeline, step: object) -> None:
         raise _refuse(step, cause, "change that argument") from None
 
 
-def translate(transform: object) -> tuple[list[ops.Operation], torch.dtype]:
+def translate(transform: object, gray: bool = False) -> tuple[list[ops.Operation], torch.dtype]:
     """The steps that give what `transform` makes of a Pillow image, and that result's dtype."""
-    pipeline = Pipeline()
+    pipeline = Pipeline(gray=gray)
     if transform is not None:
         _translate(pipeline, transform)
     if pipeline.dtype is None:
