@@ -55,7 +55,6 @@ def textbook(job, workers):
 
 def tuned(job, workers, prefetch):
     """torchvision.io and v2 transforms. It stops at uint8, and leaves normalising to a GPU."""
-    import torch
     from torch.utils.data import DataLoader
     from torchvision import datasets, io
     from torchvision.transforms import v2
