@@ -22,7 +22,8 @@ python_tests() {
     (
         export STOKER_BUILD=build/release
         [[ $1 == release ]] || export STOKER_DAEMON=build/$1/stokerd
-        "$python" -m pytest -q "${arguments[@]}"
+        # A background job starts with SIGINT ignored, and the tests of Ctrl-C would inherit that.
+        env --default-signal=INT "$python" -m pytest -q "${arguments[@]}"
     )
 }
 
