@@ -1,7 +1,11 @@
 #include "daemon/pipeline/batch.h"
 
+#include <inttypes.h>
+
 #define MAX_RETRIES 3
 #define MAX_REPLACEMENTS 64
+#define MAX_BAD_PER_GOOD 9
+#define LEAST_BAD_TO_JUDGE 100
 
 static struct sample_path path_of(const struct source *source, uint64_t index)
 {
@@ -29,6 +33,7 @@ static unsigned pause_before(unsigned retry)
 static int replace(struct batch *batch, uint32_t i, struct sample *sample, unsigned attempt)
 {
     struct outcome *outcome = &batch->outcomes[i];
+    outcome->bad_reads++;
     if (attempt == 0) {
         outcome->bad_index = sample->index;
         if (!(outcome->bad_cause = strdup(sample->error.message)))
@@ -226,6 +231,23 @@ struct batch *batch_new(const struct source *source, const struct order *order, 
     batch->indices = batch->labels + count;
     batch->valid = (uint8_t *)(batch->indices + count);
     return batch;
+}
+
+void batch_count_files(struct batch *batch, struct file_counts *counts)
+{
+    const struct outcome *example = NULL;
+    counts->good += batch->work.count;
+    for (struct outcome *at = batch->outcomes; at < batch->outcomes + batch->work.count; at++) {
+        counts->bad += at->bad_reads;
+        example = example ?: at->bad_reads ? at : NULL;
+    }
+    if (example && counts->bad >= LEAST_BAD_TO_JUDGE &&
+        counts->bad > MAX_BAD_PER_GOOD * counts->good)
+        error_format(&batch->error, ERROR_DATASET, 0,
+                     "nearly all files are bad: %" PRIu64 " of the last %" PRIu64
+                     " reads failed, such as %s: %s",
+                     counts->bad, counts->bad + counts->good,
+                     path_of(batch->source, example->bad_index).text, example->bad_cause);
 }
 
 void batch_free(struct batch *batch)

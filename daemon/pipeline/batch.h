@@ -10,6 +10,7 @@ struct outcome {
     struct picture picture;
     uint64_t offset;       /* in the slot */
     char *bad_cause;       /* why the sample was replaced, or NULL */
+    uint32_t bad_reads;    /* that one, and the replacements that were bad too */
     uint64_t bad_index;    /* and which it was */
     struct error *failure; /* what could not be mended, or NULL */
     bool narrowed;
@@ -43,6 +44,14 @@ struct batch {
 struct batch *batch_new(const struct source *source, const struct order *order, uint64_t first,
                         uint32_t count, uint32_t job_size);
 void batch_free(struct batch *batch);
+
+/* The files that the batches of one request have read. */
+struct file_counts {
+    uint64_t good, bad;
+};
+
+/* Counts a finished batch in, and gives it an error if nearly all of those files were bad. */
+void batch_count_files(struct batch *batch, struct file_counts *counts);
 
 /* How far apart samples of `size` lie in a slot. */
 uint64_t batch_sample_stride(const struct plan *plan, struct size size);

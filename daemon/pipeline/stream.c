@@ -15,6 +15,7 @@ struct request {
     uint64_t id;
     struct order order;
     uint64_t samples_begun, batches_begun;
+    struct file_counts files;
     unsigned users;
 };
 
@@ -207,6 +208,8 @@ static void offer_finished(struct stream *stream)
         struct batch *batch = CONTAINER_OF(stream->batches.next, struct batch, link);
         if (!batch->done)
             return;
+        if (batch->error.code == ERROR_NONE)
+            batch_count_files(batch, &batch->request->files);
         if (batch->error.code == ERROR_NONE) {
             offer(stream, batch);
         } else if (!retry_alone(stream, batch)) {

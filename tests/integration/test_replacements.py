@@ -65,3 +65,11 @@ def test_a_pass_fails_when_nearly_everything_is_bad(kind, tmp_path, on_error, go
     dataset = damaged(tmp_path, 200, bad=range(good, 200))
     with pytest.raises(stoker.DatasetError, match="nearly all"):
         epoch(kind, dataset, on_error=on_error)
+
+
+def test_one_good_file_in_twenty_never_makes_an_epoch(kind, tmp_path):
+    """Few positions, so that often none of them draws 64 bad replacements in a row."""
+    for good in range(10):
+        dataset = damaged(tmp_path / str(good), 20, bad=set(range(20)) - {good})
+        with pytest.raises(stoker.DatasetError, match="nearly all"):
+            epoch(kind, dataset)
