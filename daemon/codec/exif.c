@@ -66,7 +66,7 @@ static void take_entries(struct directory *directory, struct bytes rest, uint64_
 
 bool directory_open(struct directory *directory, struct bytes file)
 {
-    if (file.size < 8 || file.data[0] != file.data[1] || !memchr("IM", file.data[0], 2))
+    if (file.size < 8 || (memcmp(file.data, "II", 2) != 0 && memcmp(file.data, "MM", 2) != 0))
         return false;
     bool big = file.data[0] == 'M';
     uint64_t version = load_number(file.data + 2, 2, big);

@@ -50,7 +50,7 @@ static inline uint64_t packed_size(uint64_t pixels, int bits)
 /* How many rows of `size` bytes, `stride` apart, lie wholly in `available` bytes. */
 static inline uint64_t whole_rows(uint64_t available, uint64_t size, uint64_t stride)
 {
-    return available < size ? 0 : (available - size) / stride + 1;
+    return available < size ? 0 : (available - size) / MAX(stride, 1) + 1;
 }
 
 int ends_in_header(const char *format, struct error *err);

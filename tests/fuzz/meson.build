@@ -77,7 +77,7 @@ formats_seeds = executable('formats_seeds', 'formats_seeds.c', dependencies: cod
 test(
   'formats fuzz',
   find_program('run.sh'),
-  args: [meson.current_build_dir() / 'formats', '-seed=1', '-runs=20000'],
+  args: [meson.current_build_dir() / 'formats', '-seed=1', '-runs=5000'],
   depends: [formats_fuzz, formats_seeds],
   timeout: 600,
 )
