@@ -5,6 +5,10 @@
 all_stages=(release asan tsan clang plain)
 sanitized=("${strict[@]}" -Doptimization=1)
 
+# These test Python code and give the daemon nothing that the others do not.
+python_side=(coco cuda_selftest distributions doctor huggingface manifests torch_loader torch_parts views)
+threaded=(buffers check determinism index restart slow_mounts trainers webdataset)
+
 export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1${UBSAN_OPTIONS:+:$UBSAN_OPTIONS}
 export TSAN_OPTIONS=halt_on_error=1:atexit_sleep_ms=0${TSAN_OPTIONS:+:$TSAN_OPTIONS}
 
@@ -43,14 +47,16 @@ test_asan() {
     build_release
     build asan gcc "${sanitized[@]}" -Db_sanitize=address,undefined
     unit_tests asan
-    python_tests asan -m 'not slow'
+    local ignored=("${python_side[@]/#/--ignore=tests/integration/test_}")
+    python_tests asan -m 'not slow' tests/integration "${ignored[@]/%/.py}"
 }
 
 test_tsan() {
     build_release
     build tsan gcc "${sanitized[@]}" -Db_sanitize=thread
     unit_tests tsan --suite threads
-    python_tests tsan -m 'not slow'
+    local files=("${threaded[@]/#/tests/integration/test_}")
+    python_tests tsan "${files[@]/%/.py}"
 }
 
 test_clang() {

@@ -223,7 +223,7 @@ static void run_across(const struct render *r, const struct batch *in, const str
 /* Takes rows that need no more vertical work to the output. */
 static void finish(struct render *r, const struct batch *batch)
 {
-    struct batch resized;
+    struct batch resized = {0};
     if (r->across_when == ACROSS_LAST) {
         list_lines(r, &r->resized, 0, batch->count, &resized);
         run_across(r, batch, &resized);

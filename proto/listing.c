@@ -68,7 +68,10 @@ static const char *name_at(const struct listing *listing, uint64_t entry)
 
 static bool in_memory(const struct listing *listing, uint64_t offset, uint64_t length)
 {
-    return offset <= listing->header.memory_size && length <= listing->header.memory_size - offset;
+    uint64_t size = MIN(listing->header.memory_size,
+                        listing->mapping.size -
+                            MIN(listing->mapping.size, sizeof(listing->header) + LISTING_SLACK));
+    return offset <= size && length <= size - offset;
 }
 
 struct extent listing_extent(const struct listing *listing, uint64_t index)

@@ -4,7 +4,7 @@
  * The memfd holds, back to back and in the machine's byte order:
  *
  *   struct listing_header
- *   uint8           memory[memory_size]      images and members; the size is a multiple of 8
+ *   uint8           memory[memory_size]      images and members; then zeros, up to a multiple of 8
  *   int64           labels[samples]
  *   struct extent   extents[extents]         none, if sample i is all of file i
  *   uint64          members[members]         none, or where in the memory each sample's begin
@@ -22,6 +22,7 @@
 #define LISTING_MAGIC 0x324c4b5453ULL /* "STKL2" */
 #define WHOLE_FILE UINT64_MAX         /* as a length */
 #define IN_MEMORY UINT64_MAX          /* as a file */
+#define LISTING_SLACK 64              /* readable bytes after whatever lies in the memory */
 
 struct listing_header {
     uint64_t magic;

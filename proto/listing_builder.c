@@ -207,8 +207,10 @@ static int finish(int fd, struct listing_header *header, struct error *err)
 
 int listing_seal(struct listing_builder *builder, struct error *err)
 {
-    const uint64_t zero = 0;
-    listing_add_memory(builder, &zero, -builder->memory_size % sizeof(zero));
+    static const uint8_t zeros[LISTING_SLACK + sizeof(uint64_t)];
+    listing_add_memory(
+        builder, zeros,
+        builder->memory_size ? LISTING_SLACK + -builder->memory_size % sizeof(uint64_t) : 0);
     if (builder->stamps.size)
         pad_stamps(builder, builder->files.size);
     if (builder->text.size == 0)

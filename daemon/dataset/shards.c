@@ -268,6 +268,7 @@ static int end_shard(struct scan *scan, struct shard *shard, int result, struct 
         pthread_join(shard->thread, NULL);
     if (result == 0 && (shard->error.code || add_shard(scan, shard, &shard->error) < 0)) {
         *err = shard->error;
+        scan->context->failed = true;
         bool bare = *shard->name == '/' || strcmp(scan->root.path, "/") == 0;
         result = error_context(err, "%s%s%s", *shard->name == '/' ? "" : scan->root.path,
                                bare ? "" : "/", shard->name);

@@ -17,6 +17,7 @@ struct tar_context {
     const _Atomic bool *abandoned; /* nobody waits for the result any more */
     uint64_t memory_limit;         /* on what compressed files unpack to */
     _Atomic uint64_t memory_used;
+    _Atomic bool failed; /* in another of the files, so that the rest are not worth walking */
 };
 
 struct tar_index {

@@ -69,6 +69,7 @@ static void check_opened(struct file *file, int result)
         file->failure = errno;
     else if (!S_ISREG(file->status.st_mode))
         file->failure = READ_NOT_REGULAR;
+    file->latest = file->status;
 }
 
 static void open_some(struct reader *reader, int root, struct file *const *files, size_t count)
@@ -147,6 +148,9 @@ void reader_read(struct reader *reader, struct read *reads, size_t count)
                 pread(read->file->fd, read->data, MIN(read->size, MAX_READ), (off_t)read->offset);
             advance(read, got < 0 ? -errno : got);
         }
+        struct file *file = read->file;
+        if (file->watched && !file->failure && fstat(file->fd, &file->latest) < 0)
+            file->failure = errno;
     }
 }
 

@@ -19,6 +19,8 @@ struct file {
     int fd;             /* -1 when closed */
     int failure;        /* 0, or the first errno or READ_ value that it met */
     struct stat status; /* of the descriptor, so it describes the bytes that are read */
+    bool watched;       /* the caller's: examine it again after each read */
+    struct stat latest; /* what that found */
 };
 
 struct read {

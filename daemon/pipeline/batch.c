@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#define MAX_RETRIES 3
 #define MAX_REPLACEMENTS 64
 #define MAX_BAD_PER_GOOD 9
 #define LEAST_BAD_TO_JUDGE 100
@@ -24,12 +23,6 @@ static void give_up(struct batch *batch, uint32_t i, const struct error *err)
     batch->doomed = true;
 }
 
-/* In microseconds, and longer each time. */
-static unsigned pause_before(unsigned retry)
-{
-    return 10000 << 2 * retry;
-}
-
 static int replace(struct batch *batch, uint32_t i, struct sample *sample, unsigned attempt)
 {
     struct outcome *outcome = &batch->outcomes[i];
@@ -49,36 +42,24 @@ static int replace(struct batch *batch, uint32_t i, struct sample *sample, unsig
     return 0;
 }
 
-/* Tries a failed sample again, alone: with its memory reserved, after a pause if the system failed,
- * or as another file if this one is bad. The client decides whether a bad file is an error. */
+/* A bad file is always replaced. The client decides whether it is an error. */
 static int mend(struct batch *batch, struct worker *worker, uint32_t i, struct sample *sample)
 {
-    unsigned retries = 0, replacements = 0;
-    while (sample->error.code != ERROR_NONE) {
-        if (sample->wanted) {
-            if (worker_reserve(worker, sample->wanted, &sample->error) < 0)
-                return -1;
-        } else if (sample->error.code == ERROR_SAMPLE) {
-            if (replace(batch, i, sample, replacements++) < 0)
-                return -1;
-        } else if (retries < MAX_RETRIES) {
-            worker_sleep(worker, pause_before(retries++));
-        } else {
+    for (unsigned attempt = 0;; attempt++) {
+        sample_retry(batch->source, worker, sample);
+        if (sample->error.code == ERROR_NONE)
+            return 0;
+        if (sample->error.code != ERROR_SAMPLE || replace(batch, i, sample, attempt) < 0)
             return -1;
-        }
         samples_load(batch->source, worker, sample, 1);
     }
-    return 0;
 }
 
 static void conclude(struct batch *batch, struct worker *worker, uint32_t i, struct sample *sample)
 {
-    if (sample->error.code != ERROR_NONE) {
-        if (mend(batch, worker, i, sample) < 0) {
-            error_prepend(&sample->error, "%s", path_of(batch->source, sample->index).text);
-            give_up(batch, i, &sample->error);
-        }
-        worker_reserve(worker, 0, &sample->error);
+    if (mend(batch, worker, i, sample) < 0) {
+        error_prepend(&sample->error, "%s", path_of(batch->source, sample->index).text);
+        give_up(batch, i, &sample->error);
     }
     batch->outcomes[i].narrowed = sample->error.code == ERROR_NONE && sample->narrowed;
     batch->indices[i] = (int64_t)sample->index;

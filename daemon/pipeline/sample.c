@@ -8,6 +8,8 @@
  * smaller one the second read would cost more than it saves. */
 #define WHOLE_READ_BYTES MIB
 
+_Static_assert(LISTING_SLACK >= ROW_SLACK, "decoders read past samples that lie in memory");
+
 /* What a sample is being loaded with. */
 struct loading {
     const struct source *source;
@@ -25,11 +27,19 @@ static bool only_indexed(const struct sample *sample)
     return !sample->picture && !sample->census;
 }
 
+static int check_length(uint64_t length, struct error *err)
+{
+    if (length > MAX_FILE_SIZE)
+        return error_set(err, ERROR_SAMPLE, "%.0f MiB is over the limit of %.0f MiB for an image",
+                         in_mib(length), in_mib(MAX_FILE_SIZE));
+    return 0;
+}
+
 static int check_extent(struct sample *sample, struct error *err)
 {
     struct sample_source *where = &sample->where;
     if (where->memory)
-        return 0;
+        return check_length(where->length, err);
     if (sample->file.failure)
         return file_error(&sample->file, err);
     if (listing_check_stamp(where, &sample->file.status, err) < 0)
@@ -40,10 +50,7 @@ static int check_extent(struct sample *sample, struct error *err)
     if (where->offset > size || where->length > size - where->offset)
         return error_set(err, ERROR_SAMPLE,
                          "the file has %" PRIu64 " bytes, and ends before the sample does", size);
-    if (where->length > MAX_FILE_SIZE)
-        return error_set(err, ERROR_SAMPLE, "%.0f MiB is over the limit of %.0f MiB for an image",
-                         in_mib(where->length), in_mib(MAX_FILE_SIZE));
-    return 0;
+    return check_length(where->length, err);
 }
 
 /* Leaves out the samples that lie in memory. */
@@ -64,7 +71,8 @@ static void open_files(const struct source *source, struct worker *worker, struc
         samples[i].wanted = 0;
         samples[i].setbacks = 0;
         samples[i].where = listing_sample(&source->listing, samples[i].index);
-        samples[i].file = (struct file){.name = samples[i].where.name, .fd = -1};
+        samples[i].file = (struct file){
+            .name = samples[i].where.name, .fd = -1, .watched = samples[i].where.stamp != 0};
     }
     struct file *files[MAX_JOB_SIZE] = {0};
     worker_open(worker, source->root_fd, files, files_of(samples, count, files));
@@ -81,12 +89,8 @@ static void close_files(struct worker *worker, struct sample *samples, size_t co
 /* A file that is written after it was opened could give another sample's bytes. */
 static int check_unchanged(const struct sample *sample, struct error *err)
 {
-    struct stat status;
-    if (!sample->where.stamp)
-        return 0;
-    if (fstat(sample->file.fd, &status) < 0)
-        return error_from_errno(err, "cannot examine the file");
-    return listing_check_stamp(&sample->where, &status, err);
+    return sample->file.watched ? listing_check_stamp(&sample->where, &sample->file.latest, err)
+                                : 0;
 }
 
 static struct identity identify(const struct sample *sample)
@@ -309,4 +313,20 @@ void samples_load(const struct source *source, struct worker *worker, struct sam
         arena_rewind(&worker->arena, (struct arena_mark){0});
     }
     close_files(worker, samples, count);
+}
+
+void sample_retry(const struct source *source, struct worker *worker, struct sample *sample)
+{
+    struct error unused;
+    for (unsigned retries = 0; failed(sample); samples_load(source, worker, sample, 1)) {
+        if (sample->wanted) {
+            if (worker_reserve(worker, sample->wanted, &sample->error) < 0)
+                break;
+        } else if (sample->error.code != ERROR_SAMPLE && retries < MAX_RETRIES) {
+            worker_sleep(worker, pause_before(retries++));
+        } else {
+            break;
+        }
+    }
+    worker_reserve(worker, 0, &unused);
 }

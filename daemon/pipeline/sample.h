@@ -42,5 +42,17 @@ struct sample {
 void samples_load(const struct source *source, struct worker *worker, struct sample *samples,
                   size_t count);
 
+#define MAX_RETRIES 3
+
+/* In microseconds, and longer each time. */
+static inline unsigned pause_before(unsigned retry)
+{
+    return 10000 << 2 * retry;
+}
+
+/* Tries a failed sample again, alone: with its memory reserved, or after a pause if the system
+ * failed. A bad file is left as it is. */
+void sample_retry(const struct source *source, struct worker *worker, struct sample *sample);
+
 /* For a plan that does not fix the size. */
 void picture_free(const struct source *source, struct picture *picture);

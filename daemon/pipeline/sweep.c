@@ -7,7 +7,6 @@ static void run_job(struct work *work, struct worker *worker, uint32_t first, ui
     struct sweep *sweep = CONTAINER_OF(work, struct sweep, work);
     struct sample samples[MAX_JOB_SIZE];
     struct census censuses[MAX_JOB_SIZE];
-    struct error unused;
     for (uint32_t i = 0; i < count; i++) {
         samples[i].index = first + i;
         samples[i].picture = NULL;
@@ -15,11 +14,7 @@ static void run_job(struct work *work, struct worker *worker, uint32_t first, ui
     }
     samples_load(&sweep->source, worker, samples, count);
     for (struct sample *sample = samples; sample < samples + count; sample++) {
-        if (sample->wanted) {
-            while (sample->wanted && worker_reserve(worker, sample->wanted, &sample->error) == 0)
-                samples_load(&sweep->source, worker, sample, 1);
-            worker_reserve(worker, 0, &unused);
-        }
+        sample_retry(&sweep->source, worker, sample);
         sweep->type->count(sweep, sample);
     }
 }

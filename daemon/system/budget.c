@@ -2,10 +2,14 @@
 
 #include <assert.h>
 
+#define PATIENCE_MS 30000
+
 void budget_init(struct budget *budget, uint64_t limit)
 {
-    *budget = (struct budget){
-        .limit = limit, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    *budget = (struct budget){.limit = limit,
+                              .patience_ms = PATIENCE_MS,
+                              .lock = PTHREAD_MUTEX_INITIALIZER,
+                              .changed = PTHREAD_COND_INITIALIZER};
 }
 
 uint64_t budget_ring_limit(const struct budget *budget)
@@ -47,8 +51,13 @@ int budget_wait(struct budget *budget, uint64_t bytes, struct error *err)
 {
     pthread_mutex_lock(&budget->lock);
     uint64_t turn = budget->next_turn++;
-    while (budget->turn != turn || (bytes > room(budget) && budget->used[BUDGET_WORK] > 0))
+    while (budget->turn != turn)
         pthread_cond_wait(&budget->changed, &budget->lock);
+    int64_t end = clock_ns(CLOCK_REALTIME) + budget->patience_ms * INT64_C(1000000);
+    const struct timespec deadline = {end / 1000000000, end % 1000000000};
+    while (bytes > room(budget) && bytes <= budget->limit && budget->used[BUDGET_WORK] > 0 &&
+           pthread_cond_timedwait(&budget->changed, &budget->lock, &deadline) == 0)
+        continue;
     uint64_t left = room(budget);
     if (bytes <= left)
         budget->used[BUDGET_WORK] += bytes;

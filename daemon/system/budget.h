@@ -13,6 +13,7 @@ enum budget_use {
 
 struct budget {
     uint64_t limit;
+    int patience_ms; /* for memory that other jobs have; they may be stuck on a dead mount */
     pthread_mutex_t lock;
     pthread_cond_t changed;
     uint64_t used[BUDGET_USES];
@@ -26,7 +27,8 @@ uint64_t budget_used(struct budget *budget, enum budget_use use);
 bool budget_try(struct budget *budget, enum budget_use use, uint64_t bytes);
 
 /* Takes work memory, waiting in turn for other jobs to end. The caller must hold none, or two
- * could wait for each other. Fails if the bytes do not fit although no other job runs. */
+ * could wait for each other. Fails if the bytes do not fit although no other job runs, or
+ * if those jobs take too long. */
 int budget_wait(struct budget *budget, uint64_t bytes, struct error *err);
 
 void budget_return(struct budget *budget, enum budget_use use, uint64_t bytes);

@@ -173,7 +173,8 @@ BAD_FILES = {
     "absent": (lambda path: None, "No such file"),
     "unreadable": (make_unreadable, "Permission denied"),
     "empty": (Path.touch, "the file is empty"),
-    "not an image": (make_pdf, "not an image"),
+    "not an image": (lambda path: path.write_text("404, file not found"), "not an image"),
+    "a document": (make_pdf, "a PDF document"),
     "cut in the header": (lambda path: path.write_bytes(jpeg()[:100]), "ends early"),
     "cut in the data": (
         lambda path: path.write_bytes(jpeg()[:-200]),

@@ -24,6 +24,17 @@ START_TEST(rings_always_leave_room_for_work)
 }
 END_TEST
 
+START_TEST(memory_that_never_comes_back_is_an_error)
+{
+    budget_init(&budget, 100);
+    ck_assert(budget_try(&budget, BUDGET_WORK, 60));
+    EXPECT_ERROR(budget_wait(&budget, 101, &err), err, ERROR_MEMORY, "--memory"); /* at once */
+    budget.patience_ms = 10;
+    EXPECT_ERROR(budget_wait(&budget, 50, &err), err, ERROR_MEMORY, "--memory");
+    ck_assert(budget_try(&budget, BUDGET_WORK, 40));
+}
+END_TEST
+
 static void *wait_for_most(void *result)
 {
     struct error own;
@@ -128,7 +139,8 @@ END_TEST
 
 TCase *memory_case(void)
 {
-    return CASE("memory", rings_always_leave_room_for_work, small_jobs_cannot_starve_a_large_one,
+    return CASE("memory", rings_always_leave_room_for_work,
+                memory_that_never_comes_back_is_an_error, small_jobs_cannot_starve_a_large_one,
                 jobs_that_wait_all_get_their_turns, an_arena_charges_only_beyond_its_standing_block,
                 what_an_arena_was_refused_it_can_reserve);
 }
