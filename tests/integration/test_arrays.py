@@ -208,3 +208,56 @@ def test_pytorch_can_run_a_transform_on_images_in_memory():
     with pytest.warns(stoker.LoaderWarning, match="PyTorch is running"):
         loader = stoker.torch.DataLoader(stoker.Arrays(RGB), batch_size=20, transform=np.array)
     assert np.array_equal(next(iter(loader))[0], RGB)
+
+
+ELEVEN = sorted(map(str, range(11)))
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes", "label_type", "expected"),
+    [
+        ([1, 2, 3], ["1", "2", "3"], "int", "'3' is not a place"),
+        ([0, 1, 2], ["1", "2", "3"], "int", [0, 1, 2]),
+        ([1, 2, 3], ["1", "2", "3"], None, [0, 1, 2]),
+        ([1, 2, 3], ELEVEN, None, "could be a place.*label_type"),
+        ([[1], [2, 3], []], ELEVEN, None, "could be a place.*label_type"),
+        ([1, 2, 3], ELEVEN, "int", [1, 2, 3]),
+        ([1, 2, 3], ELEVEN, "text", [1, 3, 4]),
+        (["1", "2", "3"], ELEVEN, None, [1, 3, 4]),
+        ([0, 1, 1], ELEVEN, None, [0, 1, 1]),
+        ([5, 0, 7], [], None, [5, 0, 7]),
+        ([5, None, 7], [], None, [5, -1, 7]),
+        (["a", "b", "a"], [], None, "not among the 0 classes"),
+    ],
+)
+def test_numbers_among_given_classes(labels, classes, label_type, expected):
+    options = {"classes": classes, "label_type": label_type}
+    if isinstance(expected, str):
+        with pytest.raises(stoker.DatasetError, match=expected):
+            stoker.Arrays(RGB[:3], labels, **options)
+    else:
+        assert stoker.Arrays(RGB[:3], labels, **options).targets == expected
+
+
+def test_pandas_labels_keep_their_categories_and_integers():
+    pandas = pytest.importorskip("pandas")
+    kind = pandas.CategoricalDtype(["low", "mid", "high"])
+    dataset = stoker.Arrays(RGB[:3], pandas.Series(["high", "low", None], dtype=kind))
+    assert isinstance(dataset, stoker.Dataset)
+    assert (dataset.classes, dataset.targets) == (["low", "mid", "high"], [2, 0, -1])
+    for dtype in ("Int64", "float64"):
+        assert stoker.Arrays(RGB[:3], pandas.Series([4, None, 2], dtype=dtype)).targets == [
+            4,
+            -1,
+            2,
+        ]
+
+
+def test_deep_grey_pillow_images_keep_their_high_byte(daemon):
+    deep = GREY[0].astype(np.uint16) * 256 + GREY[1]
+    images = [Image.fromarray(deep.astype(dtype)) for dtype in ("<u2", ">u2", np.int32)]
+    images.append(Image.fromarray(GREY[0].astype(np.int32)))
+    with pytest.warns(stoker.LoaderWarning, match=r"16-bit grey \(3 in all") as caught:
+        dataset = stoker.Arrays(images, range(4))
+    assert len(caught) == 1
+    helpers.assert_pixels(dataset, as_rgb([GREY[0]] * 4))

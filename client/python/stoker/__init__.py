@@ -10,6 +10,7 @@ from ._batch import Batch, Tensor
 from ._datasets import (
     Arrays,
     Coco,
+    Dataset,
     HuggingFace,
     ImageFolder,
     ImageList,
@@ -46,6 +47,7 @@ __all__ = [
     "Batch",
     "Coco",
     "DaemonError",
+    "Dataset",
     "DatasetError",
     "DeviceError",
     "Error",

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import _arguments, _native
-from .._errors import ArgumentError, ArgumentTypeError
+from .._errors import ArgumentError, ArgumentTypeError, warn
 from .base import Dataset, free_name, int64_bytes
-from .columns import Indices, Values, normalize
+from .columns import Indices, Values
 from .labels import LabelReader
+from .series import label_values
 
 # stoker_image of stoker.h.
 IMAGE = np.dtype(
@@ -21,6 +22,16 @@ IMAGE = np.dtype(
 )
 
 _CHANNELS = (1, 3)
+
+
+def _is_deep_gray(value: Any) -> bool:
+    """Pillow opens some 16-bit files in its 32-bit mode, which may also hold plain levels."""
+    pillow = sys.modules.get("PIL.Image")
+    if pillow is None or not isinstance(value, pillow.Image):
+        return False
+    if value.mode == "I":
+        return value.format in ("PNG", "PPM") or bool(np.asarray(value).max(initial=0) > 255)
+    return bool(value.mode.startswith("I;16"))
 
 
 def _as_levels(name: str, value: Any) -> NDArray[np.uint8]:
@@ -90,10 +101,15 @@ def _describe_stack(images: Any, layout: str | None) -> tuple[NDArray[Any], obje
 
 
 def _describe_list(images: Any, layout: str | None) -> tuple[NDArray[Any], object]:
-    rows, owners = [], []
+    rows, owners, deep = [], [], []
     for index, image in enumerate(images):
         name = f"images[{index}]"
-        if isinstance(image, (bytes, bytearray, memoryview)):
+        if _is_deep_gray(image):
+            deep.append(name)
+            data = (np.asarray(image).astype(np.int32).clip(0, 65535) >> 8).astype(np.uint8)
+            data = _channels_last(name, data[None], None, data.shape)
+            rows.append((data.ctypes.data, data.size, data.shape[2], data.shape[1]))
+        elif isinstance(image, (bytes, bytearray, memoryview)):
             data = np.frombuffer(image, np.uint8)
             rows.append((data.ctypes.data, data.size, 0, 0))
         else:
@@ -104,6 +120,11 @@ def _describe_list(images: Any, layout: str | None) -> tuple[NDArray[Any], objec
         owners.append(data)
     if not rows:
         raise ArgumentError("images is empty")
+    if deep:
+        warn(
+            f"{deep[0]} is 16-bit grey ({len(deep)} in all), of which the high byte is kept; "
+            "for another range, scale it to uint8 yourself"
+        )
     return np.array(rows, IMAGE), owners
 
 
@@ -156,10 +177,7 @@ class Arrays(Dataset):
         others = {free_name(name): column for name, column in (columns or {}).items()}
         numbers, names = None, reader.classes or []
         if labels is not None:
-            if isinstance(labels, (str, bytes, Mapping)) or not isinstance(labels, Iterable):
-                raise _arguments.wrong_type("labels", "a list or an array", labels)
-            values = normalize(labels if hasattr(labels, "__len__") else list(labels))
-            values, names, _ = reader.read(values)
+            values, names, _ = reader.read(label_values(labels, reader))
             numbers, targets = place_targets(values)
             others.update(targets)
         super().__init__(list_images(images, numbers, layout), others, names)

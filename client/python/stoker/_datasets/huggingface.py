@@ -187,9 +187,10 @@ def _read_labels(
         return MultiHot(starts, np.asarray(lists.flatten()), len(inner.names)), inner.names
 
     values = column.to_numpy() if _is_numeric(column) else column.to_pylist()
-    if isinstance(feature, class_label):  # the given classes are matched by name
+    by_name = not reader.wants_numbers  # is how the given classes are matched
+    if by_name and isinstance(feature, class_label):
         values = [None if each in (None, -1) else feature.names[each] for each in values]
-    elif isinstance(inner, class_label):
+    elif by_name and isinstance(inner, class_label):
         values = [[inner.names[each] for each in row or ()] for row in values]
     reader.where = lambda row: f"row {row} of the column {name!r}"
     return reader.read(values)[:2]

@@ -1,4 +1,4 @@
-"""The one reader of labels, for ImageList, Manifest and Table. docs/manifests.md has its rules."""
+"""The one reader of labels, for lists, tables and arrays. docs/manifests.md has its rules."""
 
 from __future__ import annotations
 
@@ -71,6 +71,19 @@ def _class_names(classes: Any) -> list[str]:
     return [_cells.to_cell(name) for name in classes]
 
 
+def _holds_names(labels: Any) -> bool:
+    """Whether Python's values are strings, which a file's cells cannot tell."""
+    if isinstance(labels, Text):
+        return False
+    for label in labels:
+        if isinstance(label, str):
+            if label.strip()[:1] != "[" and not is_missing(label.strip()):
+                return True
+        elif isinstance(label, (list, tuple, set, np.ndarray)) and _holds_names(label):
+            return True
+    return False
+
+
 class LabelReader:
     """The options that say how labels are written, and the reading itself."""
 
@@ -98,6 +111,8 @@ class LabelReader:
         self.where: Where = lambda row: f"labels[{row}]"
         self._type = label_type
         self._separator = separator
+        self._named = False  # the labels came as strings
+        self.wants_numbers = label_type in ("int", "float")
 
     def read(self, labels: Any) -> Labels:
         """Takes a Text, an array, a list of any values, or a dict of those with one per class."""
@@ -114,12 +129,13 @@ class LabelReader:
         if isinstance(labels, np.ndarray) and labels.dtype.kind in "biuf":
             if labels.ndim > 1:
                 return self._vectors(labels.astype(np.float32))
-            if self.classes is None and self._type != "text" and not np.isinf(labels).any():
+            if not self.classes and self._type != "text" and not np.isinf(labels).any():
                 if self._type == "float" or (labels.dtype.kind == "f" and self._type is None):
                     return Labels(labels.astype(np.float32), [], np.isnan(labels))
                 if labels.dtype.kind != "f":
                     return Labels(labels.astype(np.int64), [], np.zeros(len(labels), bool))
         cells = labels if isinstance(labels, Text) else Text(map(_cells.to_cell, labels))
+        self._named = bool(self.classes) and not self._separator and _holds_names(labels)
         if self._separator or cells.find(self._is_list):
             return self._lists(cells)
         return self._scalars(cells, self.where)
@@ -138,10 +154,12 @@ class LabelReader:
 
     def _scalars(self, cells: Text, where: Where) -> Labels:
         kind = self._type
-        if self.classes is not None and kind != "float":
+        if self.classes and kind != "float":
             return self._match_classes(cells, where, self.classes)
         if kind is None:
             kind = self._guess_kind(cells, where)
+        if kind == "text" and self.classes is not None:  # no classes: only numbers fit
+            return self._match_classes(cells, where, self.classes)
         if kind == "text":
             return self._find_classes(cells, where)
         values = self._numbers(cells, where)
@@ -262,13 +280,15 @@ class LabelReader:
 
     def _match_classes(self, cells: Text, where: Where, classes: list[str]) -> Labels:
         exact = {_tidy(name): index for index, name in enumerate(classes)}
+        if self._type == "int":
+            exact = {}
         loose: dict[object, int] = {}
         for name, index in exact.items():
             key = _folded(name) if number(name) is None else number(name)
             loose[key] = -2 if key in loose else index
         # Numbers are places in the list, unless its names are numbers too.
-        if self._type == "int" or (self._type is None and not any(map(is_number, exact))):
-            exact = {} if self._type == "int" else exact
+        numbered = any(map(is_number, exact))
+        if self._type != "text" and not numbered:
             loose.update((index, index) for index in range(len(classes)))
             loose[-1] = -1
 
@@ -281,7 +301,25 @@ class LabelReader:
         values = cells.convert(read, np.int64)
         if (values == -2).any():
             why = f"is not among the {len(classes)} classes {shown(classes)}; correct it or add it"
+            if self._type == "int":
+                why = f"is not a place among the {len(classes)} classes, which count from 0"
+            elif self._type is None and numbered:
+                why += ', or pass label_type="int" if the labels are places in that list'
             self._refuse(cells, where, lambda cell: read(cell) == -2, why)
+
+        def is_no_place(cell: str) -> bool:
+            place = None if _cells.ZERO_PADDED.fullmatch(cell) else number(cell)
+            fits = place is not None and place % 1 == 0 and -1 <= place < len(classes)
+            return not fits and not self._is_gap(cell)
+
+        if self._type is None and numbered and not self._named and not cells.find(is_no_place):
+            self._refuse(
+                cells,
+                where,
+                lambda cell: not self._is_gap(cell) and read(cell) != number(cell),
+                f"could be a place in the classes {shown(classes)} or a name there; pass "
+                'label_type="int" for places, as targets are, or label_type="text" for names',
+            )
         return Labels(values, classes, cells.convert(self._is_gap, bool))
 
     # ---- Several labels a row ----
@@ -340,7 +378,7 @@ class LabelReader:
         values = self._numbers(items, where)
         if (values % 1).any() or (length > 1 and np.isin(values, (0, 1)).all()):
             return True
-        if length == 1 or (self.classes is not None and len(self.classes) != length):
+        if length == 1 or (self.classes and len(self.classes) != length):
             return False
         raise DatasetError(
             f"{where(0)}: every label is {length} whole numbers, which could be classes or "
@@ -357,7 +395,7 @@ class LabelReader:
         return Labels(rows, classes, gaps)
 
     def _several(self, columns: dict[str, Any]) -> Labels:
-        if self.classes is not None:
+        if self.classes:
             raise ArgumentError("the label columns are the classes; leave out classes=")
         rows = np.empty((len(next(iter(columns.values()))), len(columns)), np.float32)
         for place, column in enumerate(columns.values()):

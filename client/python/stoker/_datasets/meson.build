@@ -13,6 +13,7 @@ python_sources = [
   'paths.py',
   'rows.py',
   'segmentation.py',
+  'series.py',
   'tables.py',
   'textfile.py',
   'views.py',

@@ -10,13 +10,13 @@ import numpy as np
 
 from .. import _arguments, _native
 from .._errors import ArgumentError, DatasetError
-from . import columns as _columns
 from .base import Dataset
 from .cells import CHUNK, Text, numbers_or_text, to_cell
 from .labels import LabelReader, Labels
 from .naming import PathReader, choose_image, choose_label, ends_as_image, find_column
 from .paths import local_path
 from .rows import read_sheet
+from .series import is_pandas, label_values, series_values
 from .textfile import TextFile
 
 _SAMPLE = 20  # rows that show whether a column names images
@@ -58,39 +58,6 @@ def _in_chunks(names: list[str]) -> Iterator[tuple[int, list[str]]]:
     return ((start, names[start : start + CHUNK]) for start in range(0, len(names), CHUNK))
 
 
-def _is_pandas(value: object) -> bool:
-    return hasattr(value, "isna") and hasattr(value, "iloc")
-
-
-def _series_values(series: Any) -> Any:
-    """An array of numbers, with NaN for gaps, or a list with None for them."""
-    if str(series.dtype) == "category":
-        series = series.astype(object).infer_objects()
-    gaps = np.asarray(series.isna())
-    if series.dtype.kind in "biuf":
-        if gaps.any():
-            return series.to_numpy(np.float64, na_value=np.nan)
-        return np.array(series.to_numpy(getattr(series.dtype, "numpy_dtype", None)))
-    return [None if gap else value for gap, value in zip(gaps.tolist(), series.tolist())]
-
-
-def _label_values(labels: Any, reader: LabelReader) -> Any:
-    """Labels from Python or pandas, as the reader takes them."""
-    if _is_pandas(labels) and labels.ndim == 2:
-        return {str(name): _series_values(series) for name, series in labels.items()}
-    if _is_pandas(labels):
-        if str(labels.dtype) == "category" and reader.classes is None:
-            names = labels.cat.categories.tolist()
-            reader.classes = names if all(isinstance(name, str) for name in names) else None
-        values = _series_values(labels)
-        # pandas makes floats of integers that have gaps.
-        gapped = isinstance(values, np.ndarray) and np.isnan(values).any()
-        return values.tolist() if gapped else values
-    if not isinstance(labels, Iterable) or isinstance(labels, (str, bytes, Mapping, set)):
-        raise _arguments.wrong_type("labels", "a list with one for each path", labels)
-    return _columns.normalize(labels if hasattr(labels, "__array__") else list(labels))
-
-
 class ImageList(_Listed):
     """Image files, with a label each or with none.
 
@@ -126,7 +93,7 @@ class ImageList(_Listed):
         texts = [path.decode(errors="surrogateescape") for path in encoded]
         names = files.read(_in_chunks(texts), lambda row: f"paths[{row}]", typed=False)
         reader = LabelReader(classes, label_type, separator, missing)
-        found = None if labels is None else reader.read(_label_values(labels, reader))
+        found = None if labels is None else reader.read(label_values(labels, reader))
         self._assemble(files.root, names, reader, found, columns or {})
 
 
@@ -251,7 +218,7 @@ class Table(_Listed):
         separator: str | None = None,
         missing: str = "raise",
     ) -> None:
-        if not _is_pandas(dataframe) or dataframe.ndim != 2:
+        if not is_pandas(dataframe) or dataframe.ndim != 2:
             raise _arguments.wrong_type("dataframe", "a pandas DataFrame", dataframe)
         reader = LabelReader(classes, label_type, separator, missing)
         index = dataframe.index
@@ -273,10 +240,10 @@ class Table(_Listed):
         found = None
         if places:
             labels = dataframe.iloc[:, places] if _is_several(label) else series[places[0]]
-            found = reader.read(_label_values(labels, reader))
+            found = reader.read(label_values(labels, reader))
         rest = [each for each in range(len(titles)) if each not in (place, *places)]
         keys = _unique(str(titles[each]) for each in rest)
-        others = (_series_values(series[each]) for each in rest)
+        others = (series_values(series[each]) for each in rest)
         self._assemble(files.root, names, reader, found, dict(zip(keys, others)))
 
 
