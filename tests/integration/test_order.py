@@ -223,3 +223,30 @@ def test_a_state_fits_a_copy_of_the_dataset_and_no_other(dataset, folder, tmp_pa
     with pytest.raises(stoker.ArgumentError, match="dataset"):
         changed.load_state_dict(loader.state_dict())
     assert len(indices_of(changed)) == 50
+
+
+class Rotating:
+    """Starts at the sample whose index is its epoch."""
+
+    def __init__(self):
+        self.epoch = 0
+
+    def set_epoch(self, epoch):
+        self.epoch = int(epoch)
+
+    def __iter__(self):
+        return iter(range(self.epoch, self.epoch + 4))
+
+
+def test_a_samplers_epoch_wins_after_a_peek(dataset):
+    sampler = Rotating()
+    with stoker.Loader(dataset, STEPS, batch_size=2, sampler=sampler) as loader:
+        next(iter(loader))
+        for epoch in (0, 1, 2, 2):
+            sampler.set_epoch(epoch)
+            assert indices_of(loader)[0] == epoch
+        state = loader.state_dict()
+        assert indices_of(loader)[0] == 3  # left alone, it advances
+        sampler.set_epoch(0)
+        loader.load_state_dict(state)
+        assert indices_of(loader)[0] == 3

@@ -37,8 +37,8 @@ class Loader:
         layout: "NHWC" or "NCHW".
         ragged: give a list of images, so that their sizes may differ.
         on_error: "raise" a SampleError for a bad file, or "replace" it and warn.
-        compute: "auto", "cpu" or "gpu".
-        cache: "auto", "none", "memory" or "disk".
+        compute: "auto", or "cpu", which is the same.
+        cache: "auto" or "none". With both, every epoch decodes the files.
         decode: "exact", or "fast" to decode photos far larger than their output at reduced size.
         color: "rgb", "bgr", or "gray" for one channel. Per-channel arguments follow it.
         exif_orientation: turn images upright first, as PIL.ImageOps.exif_transpose() does.
@@ -167,6 +167,8 @@ class Loader:
         except (TypeError, ValueError) as error:
             raise ArgumentError(f"state is not from state_dict(): {error}") from None
         self._stream.load(text)
+        if isinstance(self._order, Given):
+            self._order.new_epoch()  # the later call wins
 
     def close(self) -> None:
         """Leaves the daemon. Batches that are still referenced stay valid."""

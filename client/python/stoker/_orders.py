@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator, Sized
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,6 +71,13 @@ def _check_weights(dataset: Dataset, weights: Any) -> Any:
     return array / array.max()
 
 
+class _Seen(int):
+    """A sampler's epoch that has been read. Setting any epoch, even an equal one, replaces it."""
+
+    def __reduce__(self) -> tuple[type[int], tuple[int]]:
+        return int, (int(self),)
+
+
 class Given:
     """A sampler or a batch sampler. Its indices are this rank's, and are read anew at each pass."""
 
@@ -83,17 +91,27 @@ class Given:
         self._layers: list[Any] = [sampler, getattr(sampler, "sampler", None)]
         self._epoch_seen = 0
         self._used = False
+        self._marked: list[dict[str, Any]] = []
+        self._mark()
 
     def attribute(self, name: str) -> int | None:
         """An integer that the sampler, or the one inside it, has under this name."""
         values = (getattr(layer, name, None) for layer in self._layers)
-        return next((value for value in values if isinstance(value, int)), None)
+        return next((int(value) for value in values if isinstance(value, Integral)), None)
 
     def new_epoch(self) -> int | None:
         """The sampler's epoch, if someone else has set it since the last call."""
         epoch, seen = self.attribute("epoch"), self._epoch_seen
+        was_set = any(not isinstance(each.get("epoch"), _Seen) for each in self._marked)
         self._epoch_seen = epoch or 0
-        return None if epoch == seen else epoch
+        self._mark()
+        return epoch if was_set or epoch != seen else None
+
+    def _mark(self) -> None:
+        attributes = (getattr(layer, "__dict__", {}) for layer in self._layers)
+        self._marked = [each for each in attributes if isinstance(each.get("epoch"), Integral)][:1]
+        for each in self._marked:
+            each["epoch"] = _Seen(each["epoch"])
 
     def samples(self) -> int:
         """Or batches, for a batch sampler."""
