@@ -602,3 +602,35 @@ def test_a_view_that_is_kept_never_changes(folder):
 def test_a_wrong_argument_is_named(folder, options, message):
     with pytest.raises(stoker.ArgumentError, match=message):
         list(DataLoader(ImageFolder(folder, FIXED), **options))
+
+
+@either_way
+def test_a_changed_batch_sampler_is_followed(folder, transform):
+    loader = DataLoader(numbered(folder, transform), batch_size=16, drop_last=True)
+    assert [len(batch[1]) for batch in loader] == [16, 16, 16]
+    loader.batch_sampler.batch_size = 30
+    assert [len(batch[1]) for batch in loader] == [30]
+    loader.batch_sampler.drop_last = False
+    assert (len(loader), [len(batch[1]) for batch in loader]) == (2, [30, 20])
+
+
+@pytest.mark.parametrize(
+    ("name", "way"),
+    [
+        ("weights", "WeightedRandomSampler"),
+        ("epoch_size", "num_samples"),
+        ("layout", "memory_format"),
+        ("ragged", "collate_fn"),
+    ],
+)
+def test_keywords_of_the_other_loader_name_pytorchs_way(folder, name, way):
+    with pytest.raises(stoker.ArgumentError, match=f"{name}=.*{way}"):
+        DataLoader(numbered(folder), **{name: 1})
+
+
+def test_replacing_beside_a_sampler_that_holds_out_warns_once(folder):
+    sampler = data.SubsetRandomSampler(range(4))
+    with pytest.warns(stoker.LoaderWarning, match="holds out") as caught:
+        loader = DataLoader(numbered(folder), 2, sampler=sampler, on_error="replace")
+    assert len(caught) == 1
+    assert sorted(labels(loader)) == sorted(labels(loader)) == [0, 1, 2, 3]

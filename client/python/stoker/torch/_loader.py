@@ -7,7 +7,12 @@ from typing import Any
 
 import torch
 import torch.utils.data
-from torch.utils.data import DistributedSampler, IterableDataset, default_collate
+from torch.utils.data import (
+    DistributedSampler,
+    IterableDataset,
+    SubsetRandomSampler,
+    default_collate,
+)
 
 from .. import _arguments, ops
 from .._errors import ArgumentError, UnsupportedError, warn
@@ -39,6 +44,14 @@ _WORKER_ARGUMENTS = (
     "pin_memory_device",
     "in_order",
 )
+
+# The keywords of stoker.Loader for which PyTorch has a way of its own.
+_PYTORCH_WAYS = {
+    "weights": "pass sampler=WeightedRandomSampler(weights, num_samples)",
+    "epoch_size": "pass a RandomSampler or a WeightedRandomSampler with num_samples=",
+    "layout": "the shape is always NCHW; memory_format=torch.channels_last stores it as NHWC",
+    "ragged": "pass a collate_fn that keeps the images in a list, or use stoker.Loader",
+}
 
 _LEAST_CHUNK = 2**16
 
@@ -98,6 +111,9 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         socket: _arguments.Path | None = None,
         **kwargs: Any,
     ) -> None:
+        for name, way in _PYTORCH_WAYS.items():
+            if name in kwargs:
+                raise ArgumentError(f"{name}= belongs to stoker.Loader. Here, {way}")
         # Frameworks rebuild a loader from the attributes that are named like its arguments.
         self.transform = transform
         self.dtype = _torch_dtype(dtype)
@@ -280,7 +296,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             dtype=dtype if made == torch.float32 else made,
             layout=_LAYOUTS[self.memory_format],
             device=self.device,
-            drop_last=self.drop_last,
+            drop_last=bool(self.batch_size and getattr(self.batch_sampler, "drop_last", False)),
             on_error=self.on_error,
             compute=self.compute,
             cache=self.cache,
@@ -290,6 +306,12 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             truncated=self.truncated or ("accept" if pillow_accepts_truncated() else "error"),
             socket=self.socket,
         )
+        sampler = getattr(self.batch_sampler, "sampler", None)
+        if self.on_error == "replace" and isinstance(sampler, SubsetRandomSampler):
+            self._warn_once(
+                'on_error="replace" draws from the whole dataset, so a bad file may be replaced '
+                "by a sample that the SubsetRandomSampler holds out; load a Subset instead"
+            )
         if files.files[0].gray:
             options.update(_arguments.options(color="gray"))
         random = any(step._random for step in steps)

@@ -56,6 +56,7 @@ class DaemonPass:
         self._cursor = cursor
         self._seed = order.seed or 0
         self._rank, self._world_size = order.ranks()
+        self._even_size = loader.batch_size and loader.batch_sampler.batch_size  # it may change
         self._chunks = order.chunks(cursor, limit)
         self._chunk = self._next_chunk()
         self._pin = loader.pin_memory and torch.cuda.is_available()
@@ -72,9 +73,9 @@ class DaemonPass:
         if min(sizes) == 0:
             raise ArgumentError("the batch sampler gave an empty batch")
         # Even batches are cut by libstoker, which cuts them afresh after a loaded position.
-        even = self._loader.batch_size is not None
+        even = self._even_size is not None
         stream: Stream = self._loader._open_stream(
-            self._plan, self._loader.batch_size or max(sizes), self._rank, self._world_size
+            self._plan, self._even_size or max(sizes), self._rank, self._world_size
         )
         state = json.loads(stream.native.save())
         state["seed"] = (self._seed + chunk.number * CHUNK_SEED_STEP) % 2**64
