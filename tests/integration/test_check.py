@@ -188,3 +188,22 @@ def test_what_python_cannot_read_is_explained(daemon, listed, tmp_path, monkeypa
     assert re.fullmatch(r"stokerctl: .*a\.tar.*\n", result.stderr)
     monkeypatch.setenv("STOKER_PYTHON", str(tmp_path / "no-python"))
     assert "read by the stoker package" in stokerctl("check", tmp_path / "a.tar").stderr
+
+
+@pytest.mark.parametrize("place", ["annotations", "val2017", "images/val2017", "elsewhere"])
+def test_the_images_of_a_coco_file_are_found(daemon, listed, tmp_path, place):
+    file, images = tmp_path / "coco/annotations/instances_val2017.json", tmp_path / "coco" / place
+    file.parent.mkdir(parents=True)
+    images.mkdir(parents=True, exist_ok=True)
+    (images / listed[0].name).write_bytes(listed[0].read_bytes())
+    document = {
+        "images": [{"id": 1, "file_name": listed[0].name, "width": 9, "height": 9}],
+        "categories": [{"id": 1, "name": "cat"}],
+    }
+    file.write_text(json.dumps(document))
+    result = stokerctl("check", file, "--json")
+    if place == "elsewhere":
+        assert result.returncode == 1 and "dataset.check()" in result.stderr
+    else:
+        assert result.returncode == 0, result.stderr
+        assert json.loads(result.stdout) == stoker.Coco(images, file).check()
