@@ -117,7 +117,7 @@ int spawn_daemon(const struct sockaddr_un *address, struct error *err)
     if (!environment)
         return error_no_memory(err);
     char *const arguments[] = {program, "--personal", "--socket", (char *)address->sun_path, NULL};
-    pid_t pid;
+    pid_t pid = 0;
     errno = start(&pid, arguments, environment, log_path(address).text);
     if (errno)
         return error_with_errno(err, ERROR_DAEMON, "cannot start %s", program);

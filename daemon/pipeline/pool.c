@@ -186,15 +186,15 @@ static unsigned depth_for(struct pool *pool, const struct share *share)
 {
     if (!is_slow(share))
         return 0;
-    unsigned neighbours = 0;
+    unsigned sharers = 1;
     LIST_FOR_EACH (at, &pool->shares) {
         const struct share *other = CONTAINER_OF(at, struct share, link);
-        neighbours += other->mount == share->mount && is_slow(other);
+        sharers += other != share && other->mount == share->mount && is_slow(other);
     }
     uint64_t reads = MAX(READS_PER_MOUNT, READS_PER_MOUNT_AND_CORE * pool->active);
     uint64_t waiting =
         divide_up(3 * pool->active * share->job_wait_ns, 2 * MAX(share->job_cpu_ns, 1));
-    return MIN(pool->active + waiting, divide_up(reads / slow_job_size(pool), neighbours));
+    return MIN(pool->active + waiting, divide_up(reads / slow_job_size(pool), sharers));
 }
 
 /* Returns how many workers are needed: one per core, and those that slow mounts tie up. */

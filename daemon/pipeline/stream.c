@@ -196,8 +196,8 @@ static bool retry_alone(struct stream *stream, const struct batch *batch)
     if (batch->error.code != ERROR_MEMORY || stream->source.plan.size.width || stream->frugal)
         return false;
     stream->frugal = true;
-    stream->request->samples_begun = batch->first;
-    stream->request->batches_begun = batch->number;
+    batch->request->samples_begun = batch->first;
+    batch->request->batches_begun = batch->number;
     abandon_batches(stream);
     return true;
 }
