@@ -52,9 +52,8 @@ def fio_rate(folder: Path, size: int, files: int) -> float:
             lines += [f"[reader{reader}]", *(f"filename={p}" for p in paths[reader::readers])]
         evict(folder)
         command = ["fio", "--readonly", "--output-format=json", "-"]
-        run = subprocess.run(command, input="\n".join(lines), capture_output=True, text=True)
-        run.check_returncode()
-        rates.append(json.loads(run.stdout)["jobs"][0]["read"]["bw_bytes"] / size * files)
+        output = subprocess.check_output(command, input="\n".join(lines), text=True)
+        rates.append(json.loads(output)["jobs"][0]["read"]["bw_bytes"] / size * files)
     return max(rates)
 
 

@@ -141,7 +141,7 @@ START_TEST(a_given_order_resumes_inside_a_batch)
     struct {
         int64_t indices[3];
         uint32_t sizes[2];
-    } sent, expected = {{5, 4, 3}, {2, 1}};
+    } sent = {0}, expected = {{5, 4, 3}, {2, 1}};
     ck_assert_int_eq(pread(fd, &sent, sizeof(sent), 0), sizeof(sent));
     ck_assert_mem_eq(&sent, &expected, sizeof(sent));
     cursor_leave(&cursor);

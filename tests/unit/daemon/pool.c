@@ -9,11 +9,11 @@
 struct chore {
     struct work work;
     int64_t cost_ns; /* of CPU time per job */
-    bool gated;      /* each job says that it has started, and waits to be let through */
     struct chore *rival;
     int64_t rivals_time; /* when this one finished */
     uint8_t runs[MAX_ITEMS];
     _Atomic unsigned workers; /* a bit for each that took part */
+    bool gated;               /* each job says that it has started, and waits to be let through */
     bool finished, delivered;
 };
 
