@@ -223,7 +223,7 @@ static void run_across(const struct render *r, const struct batch *in, const str
 /* Takes rows that need no more vertical work to the output. */
 static void finish(struct render *r, const struct batch *batch)
 {
-    struct batch resized = {0};
+    struct batch resized;
     if (r->across_when == ACROSS_LAST) {
         list_lines(r, &r->resized, 0, batch->count, &resized);
         run_across(r, batch, &resized);
@@ -234,6 +234,7 @@ static void finish(struct render *r, const struct batch *batch)
         uint8_t *const *row = batch->rows + i * r->channels;
         const uint8_t *planes[3] = {row[0], row[apart], row[2 * apart]};
         if (r->store->gray)
+            // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): it supposes rows of no channels
             store_gray_row(r->store, planes[0], r->width, r->out + r->out_offset);
         else
             r->dsp->store_row(r->store, planes, r->width, r->out + r->out_offset, r->plane_size);

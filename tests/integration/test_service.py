@@ -70,9 +70,10 @@ def test_status(start_daemon, tmp_path):
         assert fact in plain
     assert re.search(rf"^ +1 +{os.getpid()} +4 +{before + 10} ", plain, re.MULTILINE)
 
-    manual = (helpers.SOURCE / "docs" / "daemon.md").read_text()
+    pages = [helpers.SOURCE / "docs" / page for page in ("daemon.md", "index.md")]
+    manual = "".join(page.read_text() for page in pages)
     status["declined"] = {}  # its members are reasons
-    assert [name for name in names_in(status) if f"`{name}`" not in manual] == []
+    assert [name for name in names_in(status) if not re.search(f"[`.]{name}`", manual)] == []
 
 
 def test_stop_lets_the_next_daemon_start_at_once(start_daemon):

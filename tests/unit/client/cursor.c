@@ -141,9 +141,10 @@ START_TEST(a_given_order_resumes_inside_a_batch)
     struct {
         int64_t indices[3];
         uint32_t sizes[2];
-    } sent = {0}, expected = {{5, 4, 3}, {2, 1}};
+    } sent;
     ck_assert_int_eq(pread(fd, &sent, sizeof(sent), 0), sizeof(sent));
-    ck_assert_mem_eq(&sent, &expected, sizeof(sent));
+    ck_assert(sent.indices[0] == 5 && sent.indices[1] == 4 && sent.indices[2] == 3);
+    ck_assert(sent.sizes[0] == 2 && sent.sizes[1] == 1);
     cursor_leave(&cursor);
 }
 END_TEST
