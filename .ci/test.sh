@@ -10,7 +10,9 @@ python_side=(coco cuda_selftest distributions doctor huggingface manifests torch
 threaded=(buffers check determinism index restart slow_mounts trainers webdataset)
 
 export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1${UBSAN_OPTIONS:+:$UBSAN_OPTIONS}
-export TSAN_OPTIONS=halt_on_error=1:atexit_sleep_ms=0${TSAN_OPTIONS:+:$TSAN_OPTIONS}
+# A daemon that is stopped in a long job exits without its threads, on purpose.
+export TSAN_OPTIONS=report_thread_leaks=0:suppressions=$root/.ci/tsan.supp:${TSAN_OPTIONS:-}
+TSAN_OPTIONS=halt_on_error=1:atexit_sleep_ms=0:$TSAN_OPTIONS
 
 # unit_tests BUILD [MESON TEST OPTION]...
 unit_tests() {

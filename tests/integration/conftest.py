@@ -113,6 +113,13 @@ def daemon(start_daemon):
 
 
 @pytest.fixture
+def unsanitized():
+    program = Path(helpers.program("stokerd")).read_bytes()
+    if b"__asan_init" in program or b"__tsan_init" in program:
+        pytest.skip("a sanitizer distorts memory and CPU time")
+
+
+@pytest.fixture
 def spawn(start_daemon):
     """spawn(code, *arguments, **popen) starts Python with text pipes on its stdin and stdout.
 

@@ -23,13 +23,6 @@ TRAINING = [
 ]
 
 
-@pytest.fixture
-def unsanitized():
-    program = Path(helpers.program("stokerd")).read_bytes()
-    if b"__asan_init" in program or b"__tsan_init" in program:
-        pytest.skip("a sanitizer has memory and threads of its own")
-
-
 def figures(path):
     """The numbers in a status file of /proc."""
     lines = (line.split() for line in Path(path).read_text().splitlines())

@@ -44,19 +44,18 @@ def many(tmp_path_factory):
 
 
 @pytest.fixture
-def mount(start_daemon, many, tmp_path):
+def mount(request, start_daemon, many, tmp_path):
     if helpers.INSTALLED or not (helpers.BUILD / "tests" / "slow_mount").exists():
         pytest.skip("slow_mount is not built; it needs libfuse3")
-    mounted = Mount(many, tmp_path / "mount", latency=0.005)
+    mounted = Mount(many, tmp_path / "mount", latency=getattr(request, "param", 0.005))
     yield mounted
     mounted.stop()
 
 
-def epoch(root, **options):
-    with stoker.Loader(
-        stoker.ImageFolder(root), STEPS, batch_size=16, shuffle=True, **options
-    ) as it:
-        return helpers.digest(it)
+def epoch(root, names=None):
+    dataset = stoker.ImageList(names, root=root) if names else stoker.ImageFolder(root)
+    with stoker.Loader(dataset, STEPS, batch_size=16, shuffle=True) as loader:
+        return helpers.digest(loader)
 
 
 def readers(daemon):
@@ -72,9 +71,11 @@ def readers(daemon):
 
 
 @pytest.mark.parametrize("io", ["auto", "pread"])
+@pytest.mark.parametrize("mount", [0.08], indirect=True)  # long beside any CPU's time for a job
 def test_many_reads_hide_the_latency_and_change_no_byte(start_daemon, many, mount, io):
     daemon = start_daemon(threads=1, io=io)
-    assert epoch(mount.path) == epoch(many)
+    names = sorted(path.relative_to(many) for path in many.rglob("*.jpg"))
+    assert epoch(mount.path, names) == epoch(many, names)
     helpers.wait_until(lambda: readers(daemon) == 0, "the extra readers have ended")
     # One worker alone has 8 in flight with io_uring, and 1 with pread.
     assert 32 < mount.stop() <= READS_PER_MOUNT

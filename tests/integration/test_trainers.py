@@ -65,6 +65,7 @@ def assert_progress(get_status, *trainers):
 # ---- Sharing ----
 
 
+@pytest.mark.usefixtures("unsanitized")  # else one job can outlast the measurement
 def test_four_trainers_get_fair_shares(start_daemon, start, tmp_path):
     """Their samples, jobs and batches all differ in cost, so only sharing by time is fair."""
     daemon = start_daemon(threads=2)
