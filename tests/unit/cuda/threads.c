@@ -260,7 +260,7 @@ START_TEST(threads_share_two_gpus)
         assert_gpu_is_left(gpu);
     stoker_dataset_free(dataset);
 
-    int status;
+    int status = -1;
     MUST(kill(daemon_pid, SIGTERM) == 0 && waitpid(daemon_pid, &status, 0) == daemon_pid);
     ck_assert_int_eq(status, 0);
     assert_no_reports();
