@@ -22,12 +22,21 @@ add_project_arguments(
 top = include_directories('.')
 threads = dependency('threads')
 libm = cc.find_library('m')
+fs = import('fs')
+
+# run_command(list_sources, FOLDER, PATTERN) prints the files at any depth, in a fixed order.
+# Operations, their kernels and their tests are found this way, so that no list names them.
+list_sources = [
+  'sh',
+  '-c',
+  '''cd "$MESON_SOURCE_ROOT/$MESON_SUBDIR" &&
+  find "$0" -type f -name "$1" | sed 's|^[.]/||' | LC_ALL=C sort''',
+]
 
 # CUDA needs only cuda.h to build, since the driver is loaded at run time. The Toolkit is the first
 # of $CUDA_HOME, $CUDA_PATH, the one that holds nvcc, and /usr/local/cuda; else the compiler's path.
 cuda_headers = dependency('', required: false)
 if not get_option('cuda').disabled()
-  fs = import('fs')
   cuda_roots = []
   foreach variable : ['CUDA_HOME', 'CUDA_PATH']
     cuda_roots += run_command('printenv', variable, check: false).stdout().strip()

@@ -110,7 +110,12 @@ quietly() {
 # configure NAME COMPILER [MESON OPTION]... sets up build/NAME, afresh if the arguments have changed.
 configure() {
     local folder=$root/build/$1 compiler=$2
-    [[ -f $folder/run-options && $(<"$folder/run-options") == "$*" ]] && return
+    if [[ -f $folder/run-options && $(<"$folder/run-options") == "$*" ]]; then
+        # Meson lists some folders' files only when it configures.
+        [[ -z $(find "$root"/{daemon,kernels,proto,tests/unit} -type d -newer "$folder/build.ninja") ]] ||
+            quietly ninja -C "$folder" reconfigure
+        return
+    fi
     command -v ccache >/dev/null && compiler="ccache $compiler"
     rm -rf "$folder"
     CC=$compiler quietly meson setup "${@:3}" "$folder" "$root"

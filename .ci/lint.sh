@@ -19,7 +19,7 @@ lint_tidy() {
     need_packages "${build_packages[@]}" "${test_packages[@]}" clang-tidy
     need_clang
     configure lint clang -Dtests=enabled
-    compile lint proto/stoker.pb-c.h
+    compile lint proto/libproto.a # for the headers that the build writes
     python3 .ci/tidy.py build/lint "$jobs"
 }
 

@@ -83,7 +83,7 @@ fi
 
 need_packages "${build_packages[@]}" "${test_packages[@]}"
 if among clang "${stages[@]}"; then need_clang; fi
-need_python datasets meson meson-python numpy pandas pillow psutil pycocotools pytest \
-    pytest-timeout pytest-xdist scipy torch torchvision
+need_python albumentations datasets meson meson-python numpy opencv-python-headless pandas pillow \
+    psutil pycocotools pytest pytest-timeout pytest-xdist scipy timm torch torchvision
 [[ ${STOKER_TEST_DATA:-} ]] || say "STOKER_TEST_DATA is not set, so tests on real files are skipped"
 run_stages test "${stages[@]}"

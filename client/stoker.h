@@ -181,7 +181,7 @@ void stoker_check_free(stoker_check *check);
 
 /* ---- Loaders ---- */
 
-/* `transform` is a JSON list of operations, named and filled like those of stoker.proto:
+/* `transform` is a JSON list of operations, named and filled like the messages in proto/ops/:
  *
  *   [{"random_resized_crop": {"size": [224, 224]}}, {"random_horizontal_flip": {"p": 0.5}}]
  *

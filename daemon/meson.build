@@ -62,17 +62,13 @@ daemon_sources = cache_sources + codec_sources + files(
   'pipeline/census.c',
   'pipeline/checker.c',
   'pipeline/indexer.c',
+  'pipeline/known.c',
   'pipeline/opening.c',
-  'pipeline/ops/center_crop.c',
-  'pipeline/ops/normalize.c',
-  'pipeline/ops/op.c',
-  'pipeline/ops/random_crop.c',
-  'pipeline/ops/random_flip.c',
-  'pipeline/ops/random_resized_crop.c',
-  'pipeline/ops/resize.c',
+  'pipeline/outputs.c',
   'pipeline/plan.c',
   'pipeline/pool.c',
   'pipeline/sample.c',
+  'pipeline/sequence.c',
   'pipeline/stream.c',
   'pipeline/sweep.c',
   'pipeline/worker.c',
@@ -89,11 +85,12 @@ daemon_sources = cache_sources + codec_sources + files(
   'system/service.c',
 )
 
+daemon_sources += run_command(list_sources, 'pipeline/ops', '*.c', check: true).stdout().split()
 daemon_sources += cuda_headers.found() ? files('gpu/card.c', 'gpu/ring.c') : files('gpu/absent.c')
 
-# All but main(), so that unit tests can link it.
+# All but main(), so that unit tests can link it. Nothing refers to an operation's file.
 daemon = declare_dependency(
-  link_with: static_library(
+  link_whole: static_library(
     'daemon',
     daemon_sources,
     c_args: systemd.found() ? ['-DHAVE_SYSTEMD'] : [],

@@ -22,6 +22,15 @@ struct planes {
     int channels; /* 3 for RGB; 1 for grey, which stands for three equal planes */
 };
 
+static inline struct planes planes_part(struct planes whole, struct rect area)
+{
+    for (int c = 0; c < whole.channels; c++)
+        whole.data[c] += area.y * whole.stride + area.x;
+    whole.width = area.width;
+    whole.height = area.height;
+    return whole;
+}
+
 /* Takes an image as strips of any height, top to bottom. A strip is valid during the call only. */
 struct row_sink {
     void (*take)(void *context, const struct planes *strip);

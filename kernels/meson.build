@@ -1,39 +1,17 @@
-# One list of sources and one set of flags per instruction set. The tests build the AVX-512 list a
-# second time, against SIMDe.
-kernels_sources = files('cpu.c', 'dsp.c', 'render.c', 'resize.c', 'store.c', 'taps.c')
-kernels_avx2_sources = files(
-  'x86/across_avx2.c',
-  'x86/dot_avx2.c',
-  'x86/down_avx2.c',
-  'x86/dsp_avx2.c',
-  'x86/store_avx2.c',
-  'x86/taps_avx2.c',
-)
-kernels_avx512_sources = files(
-  'x86/across_avx512.c',
-  'x86/down_avx512.c',
-  'x86/dsp_avx512.c',
-  'x86/store_avx512.c',
-)
-
-kernels_sources += files('pad.c', 'portable_math.c', 'unpack.c')
-
-jpeg_sources = files(
-  'jpeg/decode.c',
-  'jpeg/dsp.c',
-  'jpeg/header.c',
-  'jpeg/huffman.c',
-  'jpeg/index.c',
-  'jpeg/lanes.c',
-  'jpeg/output.c',
-  'jpeg/reduced.c',
-  'jpeg/steps.c',
-  'jpeg/survey.c',
-)
-jpeg_avx2_sources = files('x86/jpeg_avx2.c', 'x86/jpeg_idct_avx2.c', 'x86/jpeg_steps.S')
-jpeg_avx2_sources += files('x86/jpeg_reduced_avx2.c')
-kernels_sources += jpeg_sources
-kernels_avx2_sources += jpeg_avx2_sources
+# A file's name says which instruction set's flags it gets. The tests build the AVX-512 files a second
+# time, against SIMDe.
+kernels_sources = []
+kernels_avx2_sources = files('x86/jpeg_steps.S')
+kernels_avx512_sources = []
+foreach file : run_command(list_sources, '.', '*.c', check: true).stdout().split()
+  if file.endswith('_avx512.c')
+    kernels_avx512_sources += files(file)
+  elif file.endswith('_avx2.c')
+    kernels_avx2_sources += files(file)
+  else
+    kernels_sources += files(file)
+  endif
+endforeach
 
 kernels_x86 = get_option('x86') and host_machine.cpu_family() == 'x86_64'
 kernels_args = kernels_x86 ? ['-DHAVE_X86'] : []

@@ -30,3 +30,29 @@ double portable_exp(double x)
         sum = 1 + r / n * sum;
     return ldexp(sum, (int)k);
 }
+
+/* pi / 2 in three parts, of which the first two have 33 bits. */
+#define HALF_PI_HIGH 0x1.921fb544p+0
+#define HALF_PI_MIDDLE 0x1.0b4611a6p-34
+#define HALF_PI_LOW 0x1.3198a2e037073p-69
+
+/* The sine of x and so many right angles, by Taylor's series about the nearest right angle. */
+static double turned_sine(double x, int quarters)
+{
+    double k = floor(x * M_2_PI + 0.5), sum = 1;
+    double r = ((x - k * HALF_PI_HIGH) - k * HALF_PI_MIDDLE) - k * HALF_PI_LOW;
+    unsigned quadrant = (unsigned)((int)k + quarters);
+    for (int n = quadrant & 1 ? 20 : 21; n > 1; n -= 2)
+        sum = 1 - r * r / (n * (n - 1)) * sum;
+    return (quadrant & 2 ? -sum : sum) * (quadrant & 1 ? 1 : r);
+}
+
+double portable_sin(double x)
+{
+    return turned_sine(x, 0);
+}
+
+double portable_cos(double x)
+{
+    return turned_sine(x, 1);
+}

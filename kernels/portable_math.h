@@ -4,3 +4,5 @@
 
 double portable_log(double x); /* x is positive and finite */
 double portable_exp(double x); /* x is within 700 of 0 */
+double portable_sin(double x); /* x is within 1e6 of 0 */
+double portable_cos(double x); /* the same */

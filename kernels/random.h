@@ -2,6 +2,8 @@
  * alone, so no result depends on which thread came first. */
 #pragma once
 
+#include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* Streams 0, 1, ... belong to a transform's random steps, in order. */
@@ -51,3 +53,29 @@ static inline double draw_uniform(struct draws *draws, double low, double high)
 {
     return low + (high - low) * ((double)(draw_bits(draws) >> 11) * 0x1p-53);
 }
+
+/* A whole number in [low, high], both included. */
+static inline int64_t draw_between(struct draws *draws, int64_t low, int64_t high)
+{
+    return low + (int64_t)draw_below(draws, high - low + 1);
+}
+
+static inline bool draw_chance(struct draws *draws, double p)
+{
+    return draw_uniform(draws, 0, 1) < p;
+}
+
+/* The first index whose running sum of weights exceeds one uniform draw times their total. Some
+ * weight is positive. */
+size_t draw_weighted(struct draws *draws, const double *weights, size_t count);
+
+/* 0 to count - 1 in any order: for i from 0 to count - 2, place i swaps with i + below(count - i).
+ */
+void draw_permutation(struct draws *draws, int *order, int count);
+
+/* Box and Muller's sqrt(-2 ln(1 - u)) cos(2 pi v), from two uniform draws. */
+double draw_normal(struct draws *draws, double mean, double deviation);
+
+/* Shares that add up to 1, from Dirichlet's distribution; with two, the first is from the beta
+ * distribution. Each is a gamma variate by Marsaglia and Tsang's method, in turn. */
+void draw_shares(struct draws *draws, const double *alphas, double *shares, int count);

@@ -2,12 +2,15 @@ protobuf_c = dependency('libprotobuf-c')
 xxhash = dependency('libxxhash')
 
 protoc = find_program('protoc-c', 'protoc') # newer packages have only the plug-in
+compile_messages = [protoc, '-I@SOURCE_ROOT@', '--c_out=@BUILD_ROOT@', '@INPUT@']
 messages = custom_target(
-  'stoker.pb-c',
   input: 'stoker.proto',
   output: ['stoker.pb-c.c', 'stoker.pb-c.h'],
-  command: [protoc, '-I@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@INPUT@'],
+  command: compile_messages,
 )
+message_sources = [messages[0]]
+message_headers = [messages[1]]
+subdir('ops')
 
 proto_sources = files(
   'address.c',
@@ -16,6 +19,7 @@ proto_sources = files(
   'listing.c',
   'listing_builder.c',
   'memfd.c',
+  'operation.c',
   'parse.c',
   'text.c',
 )
@@ -29,11 +33,12 @@ proto = declare_dependency(
   link_with: static_library(
     'proto',
     proto_sources,
-    messages,
+    message_sources,
+    message_headers,
     include_directories: top,
     dependencies: proto_dependencies,
   ),
-  sources: messages[1],
+  sources: message_headers,
   include_directories: top,
   dependencies: proto_dependencies,
 )

@@ -2,11 +2,13 @@
 
 #include <strings.h>
 
+#include "proto/operation.h"
+
 static int fill_message(ProtobufCMessage *message, json_object *object, struct error *err);
 
 json_object *parse_json(const char *text, struct error *err)
 {
-    json_tokener *tokener = json_tokener_new();
+    json_tokener *tokener = json_tokener_new_ex(4 * MAX_NESTING); /* a step in a step takes 3 */
     if (!tokener) {
         error_format(err, ERROR_MEMORY, 0, "out of memory");
         return NULL;
@@ -114,30 +116,54 @@ static int fill_field(ProtobufCMessage *message, const ProtobufCFieldDescriptor 
     return fill_value(out, field, value, err);
 }
 
-static int name_operation(Pb__Operation *operation, struct error *err)
+static int pack_parameters(Pb__Operation *operation, const ProtobufCMessageDescriptor *type,
+                           json_object *value, struct error *err)
 {
-    const ProtobufCFieldDescriptor *field = protobuf_c_message_descriptor_get_field(
-        &pb__operation__descriptor, operation->parameters_case);
-    if (!field)
+    ProtobufCMessage *message;
+    int result = new_message(&message, type, value, err);
+    if (result == 0) {
+        uint8_t *data = malloc(protobuf_c_message_get_packed_size(message) + 1);
+        if (data)
+            operation->parameters =
+                (ProtobufCBinaryData){protobuf_c_message_pack(message, data), data};
+        else
+            result = error_no_memory(err);
+    }
+    protobuf_c_message_free_unpacked(message, NULL);
+    return result;
+}
+
+static int fill_operation(Pb__Operation *operation, json_object *object, struct error *err)
+{
+    if (json_object_object_length(object) != 1)
         return error_set(err, ERROR_ARGUMENT, "an operation is written {\"name\": {parameters}}");
-    return (operation->name = strdup(field->name)) ? 0 : error_no_memory(err);
+    struct json_object_iterator only = json_object_iter_begin(object);
+    const char *name = json_object_iter_peek_name(&only);
+    const ProtobufCMessageDescriptor *type = operation_find(name);
+    if (!type)
+        return error_set(err, ERROR_UNSUPPORTED, "unknown operation \"%s\"", name);
+    if (!(operation->name = strdup(name)))
+        return error_no_memory(err);
+    if (pack_parameters(operation, type, json_object_iter_peek_value(&only), err) < 0)
+        return error_context(err, "%s", name);
+    return 0;
 }
 
 static int fill_message(ProtobufCMessage *message, json_object *object, struct error *err)
 {
-    bool operation = message->descriptor == &pb__operation__descriptor;
     if (!json_object_is_type(object, json_type_object))
         return wrong_type("an object", object, err);
+    if (message->descriptor == &pb__operation__descriptor)
+        return fill_operation((Pb__Operation *)message, object, err);
     json_object_object_foreach (object, name, value) {
         const ProtobufCFieldDescriptor *field =
             protobuf_c_message_descriptor_get_field_by_name(message->descriptor, name);
         if (!field)
-            return error_set(err, operation ? ERROR_UNSUPPORTED : ERROR_ARGUMENT,
-                             "unknown %s \"%s\"", operation ? "operation" : "parameter", name);
+            return error_set(err, ERROR_ARGUMENT, "unknown parameter \"%s\"", name);
         if (value && fill_field(message, field, value, err) < 0)
             return error_context(err, "%s", name);
     }
-    return operation ? name_operation((Pb__Operation *)message, err) : 0;
+    return 0;
 }
 
 int transform_parse(Pb__OpenStream *open, const char *json, struct error *err)

@@ -12,6 +12,13 @@ struct bad_samples {
 struct tensor {
     Pb__Tensor message;
     int64_t shape[4];
+    void *joined; /* a small output's data */
+};
+
+struct tensors {
+    struct tensor *items;
+    Pb__Tensor **pointers;
+    size_t count;
 };
 
 static size_t list_bad_samples(struct bad_samples *list, const struct batch *batch)
@@ -47,66 +54,107 @@ static char *describe_narrowing(const struct batch *batch)
     return NULL;
 }
 
-static Pb__Tensor *begin_tensor(struct tensor *tensor, const char *name, Pb__Dtype dtype)
+static void tensors_clear(struct tensors *tensors)
 {
-    pb__tensor__init(&tensor->message);
-    tensor->message.name = (char *)name;
-    tensor->message.dtype = dtype;
-    tensor->message.shape = tensor->shape;
-    return &tensor->message;
+    for (size_t i = 0; i < tensors->count; i++)
+        free(tensors->items[i].joined);
+    free(tensors->items);
+    free(tensors->pointers);
 }
 
-static Pb__Tensor *describe_images(struct tensor *tensor, const struct batch *batch, uint32_t i)
+/* With `samples`, they are a first dimension before the shape. */
+static struct tensor *add_tensor(struct tensors *tensors, const char *name, Pb__Dtype dtype,
+                                 uint32_t samples, struct shape shape)
 {
-    const struct plan *plan = &batch->source->plan;
-    struct size size = batch->outcomes[i].picture.size;
-    Pb__Tensor *message = begin_tensor(tensor, "images", plan->dtype);
-    if (!plan->ragged)
-        tensor->shape[message->n_shape++] = batch->work.count;
-    if (plan->store.layout == LAYOUT_NCHW)
-        tensor->shape[message->n_shape++] = store_channels(&plan->store);
-    tensor->shape[message->n_shape++] = size.height;
-    tensor->shape[message->n_shape++] = size.width;
-    if (plan->store.layout == LAYOUT_NHWC)
-        tensor->shape[message->n_shape++] = store_channels(&plan->store);
-    message->offset = batch->outcomes[i].offset;
-    return message;
+    struct tensor *tensor = &tensors->items[tensors->count];
+    Pb__Tensor *message = tensors->pointers[tensors->count++] = &tensor->message;
+    pb__tensor__init(message);
+    message->name = (char *)name;
+    message->dtype = dtype;
+    message->shape = tensor->shape;
+    if (samples)
+        tensor->shape[message->n_shape++] = samples;
+    for (int i = 0; i < shape.rank; i++)
+        tensor->shape[message->n_shape++] = shape.sides[i];
+    return tensor;
 }
 
-static Pb__Tensor *describe_column(struct tensor *tensor, const char *name, Pb__Dtype dtype,
-                                   void *data, uint32_t count)
+static int add_small(struct tensors *tensors, const struct batch *batch, unsigned k,
+                     struct error *err)
 {
-    Pb__Tensor *message = begin_tensor(tensor, name, dtype);
-    tensor->shape[message->n_shape++] = count;
-    message->data = (ProtobufCBinaryData){count * wire_dtype_size(dtype), data};
-    return message;
+    const struct output *output = &batch->source->plan.outputs.of[k];
+    struct shape shape = batch->outcomes[0].pieces[k].shape;
+    for (uint32_t i = 1; i < batch->work.count; i++)
+        shape.sides[0] += batch->outcomes[i].pieces[k].shape.sides[0];
+    struct tensor *tensor = add_tensor(tensors, output->name, output->dtype, 0, shape);
+    ProtobufCBinaryData *data = &tensor->message.data;
+    if (!(data->data = tensor->joined = malloc(piece_bytes(output, &shape) + 1)))
+        return error_no_memory(err);
+    for (uint32_t i = 0; i < batch->work.count; i++) {
+        const struct piece *piece = &batch->outcomes[i].pieces[k];
+        memcpy(data->data + data->len, piece->data, piece_bytes(output, &piece->shape));
+        data->len += piece_bytes(output, &piece->shape);
+    }
+    return 0;
+}
+
+static int add_output(struct tensors *tensors, const struct batch *batch, unsigned k,
+                      struct error *err)
+{
+    const struct output *output = &batch->source->plan.outputs.of[k];
+    if (output->form == OUTPUT_SMALL)
+        return add_small(tensors, batch, k, err);
+    bool ragged = output->form == OUTPUT_RAGGED;
+    for (uint32_t i = 0; i < (ragged ? batch->work.count : 1); i++) {
+        const struct piece *piece = &batch->outcomes[i].pieces[k];
+        add_tensor(tensors, output->name, output->dtype, ragged ? 0 : batch->work.count,
+                   piece->shape)
+            ->message.offset = piece->offset;
+    }
+    return 0;
+}
+
+static void add_column(struct tensors *tensors, const char *name, Pb__Dtype dtype, void *data,
+                       uint32_t count)
+{
+    add_tensor(tensors, name, dtype, count, (struct shape){0})->message.data =
+        (ProtobufCBinaryData){count * wire_dtype_size(dtype), data};
+}
+
+static int list_tensors(struct tensors *tensors, const struct batch *batch, struct error *err)
+{
+    const struct outputs *outputs = &batch->source->plan.outputs;
+    uint32_t count = batch->work.count;
+    size_t total = COLUMNS;
+    for (unsigned k = 0; k < outputs->count; k++)
+        total += outputs->of[k].form == OUTPUT_RAGGED ? count : 1;
+    if (!(tensors->items = calloc(total, sizeof(*tensors->items))) ||
+        !(tensors->pointers = calloc(total, sizeof(Pb__Tensor *))))
+        return error_no_memory(err);
+    for (unsigned k = 0; k < outputs->count; k++)
+        if (add_output(tensors, batch, k, err) < 0)
+            return -1;
+    add_column(tensors, "labels", PB__DTYPE__INT64, batch->labels, count);
+    add_column(tensors, "indices", PB__DTYPE__INT64, batch->indices, count);
+    add_column(tensors, "valid", PB__DTYPE__BOOL, batch->valid, count);
+    return 0;
 }
 
 int announce_batch(struct outbox *outbox, const struct batch *batch, const Pb__Ready *ready,
                    struct error *err)
 {
-    uint32_t count = batch->work.count, images = batch->source->plan.ragged ? count : 1;
-    AUTO_FREE struct tensor *tensors = calloc(images + COLUMNS, sizeof(*tensors));
-    AUTO_FREE Pb__Tensor **list = calloc(images + COLUMNS, sizeof(Pb__Tensor *));
-    if (!tensors || !list)
-        return error_no_memory(err);
-    uint32_t n = 0;
-    for (; n < images; n++)
-        list[n] = describe_images(&tensors[n], batch, n);
-    list[n] = describe_column(&tensors[n], "labels", PB__DTYPE__INT64, batch->labels, count);
-    n++;
-    list[n] = describe_column(&tensors[n], "indices", PB__DTYPE__INT64, batch->indices, count);
-    n++;
-    list[n] = describe_column(&tensors[n], "valid", PB__DTYPE__BOOL, batch->valid, count);
+    __attribute__((cleanup(tensors_clear))) struct tensors tensors = {0};
+    if (list_tensors(&tensors, batch, err) < 0)
+        return -1;
 
     struct bad_samples bad;
     Pb__Ready whole = *ready;
     whole.size = batch->memory->host.size;
     int fd = batch->source->gpu ? gpu_ring_take_slot(batch->source->gpu, batch->slot, &whole.size)
                                 : take_fd(&batch->memory->unsent_fd);
-    whole.samples = count;
-    whole.n_tensors = images + COLUMNS;
-    whole.tensors = list;
+    whole.samples = batch->work.count;
+    whole.n_tensors = tensors.count;
+    whole.tensors = tensors.pointers;
     whole.n_bad_samples = list_bad_samples(&bad, batch);
     whole.bad_samples = bad.pointers;
 

@@ -11,11 +11,6 @@ static struct sample_path path_of(const struct source *source, uint64_t index)
     return listing_path(&source->listing, source->root.path, index);
 }
 
-uint64_t batch_sample_stride(const struct plan *plan, struct size size)
-{
-    return round_up(plan_sample_bytes(plan, size), plan->ragged ? TENSOR_ALIGNMENT : 1);
-}
-
 static void give_up(struct batch *batch, uint32_t i, const struct error *err)
 {
     if ((batch->outcomes[i].failure = malloc(sizeof(*err))))
@@ -71,8 +66,7 @@ static void conclude(struct batch *batch, struct worker *worker, uint32_t i, str
 static int begin(struct batch *batch, uint32_t i, struct sample *sample)
 {
     const struct order *order = batch->order;
-    const struct plan *plan = &batch->source->plan;
-    struct outcome *outcome = &batch->outcomes[i];
+    const struct outputs *outputs = &batch->source->plan.outputs;
     int64_t index = order_index(order, batch->first + i, &sample->error);
     if (index < 0)
         return -1;
@@ -80,13 +74,11 @@ static int begin(struct batch *batch, uint32_t i, struct sample *sample)
     sample->draws = (struct draws){.seed = order->seed,
                                    .position = order_position(order, batch->first + i),
                                    .epoch = order->epoch};
-    sample->picture = &outcome->picture;
+    sample->pieces = batch->outcomes[i].pieces;
     sample->census = NULL;
-    if (plan->size.width) {
-        outcome->offset = i * batch_sample_stride(plan, plan->size);
-        outcome->picture =
-            (struct picture){(uint8_t *)batch->memory->host.data + outcome->offset, plan->size};
-    }
+    if (outputs_fixed(outputs))
+        pieces_aim(&(struct pieces){.outputs = outputs, .of = sample->pieces},
+                   batch->memory->host.data, i, batch->work.count);
     return 0;
 }
 
@@ -107,25 +99,51 @@ static void run_job(struct work *work, struct worker *worker, uint32_t first, ui
         conclude(batch, worker, first + i, &samples[i]);
 }
 
-/* Places samples whose sizes only the files could tell, and returns the bytes that they take. */
-static int64_t lay_out(struct batch *batch, struct error *err)
+static int check_stackable(const struct batch *batch, unsigned k, struct error *err)
 {
     const struct source *source = batch->source;
-    struct size usual = batch->outcomes[0].picture.size;
-    uint64_t offset = 0;
-    for (uint32_t i = 0; i < batch->work.count; i++) {
-        struct size size = batch->outcomes[i].picture.size;
-        if (!source->plan.ragged && (size.width != usual.width || size.height != usual.height))
+    const struct shape *usual = &batch->outcomes[0].pieces[k].shape;
+    int side = source->plan.outputs.of[k].height_side;
+    for (uint32_t i = 1; i < batch->work.count; i++) {
+        const struct shape *shape = &batch->outcomes[i].pieces[k].shape;
+        if (memcmp(shape->sides, usual->sides, sizeof(usual->sides)) != 0)
             return error_set(
                 err, ERROR_ARGUMENT,
                 "the samples of a batch differ in size: %s gives %d x %d, and %s gives "
                 "%d x %d; end the transform with a crop or a resize to one size",
-                path_of(source, batch->indices[0]).text, usual.width, usual.height,
-                path_of(source, batch->indices[i]).text, size.width, size.height);
-        batch->outcomes[i].offset = offset;
-        offset += batch_sample_stride(&source->plan, size);
+                path_of(source, batch->indices[0]).text, (int)usual->sides[side + 1],
+                (int)usual->sides[side], path_of(source, batch->indices[i]).text,
+                (int)shape->sides[side + 1], (int)shape->sides[side]);
     }
-    return (int64_t)offset;
+    return 0;
+}
+
+/* Places pieces whose sizes only the samples could tell, and returns the bytes that they take. */
+static int64_t lay_out(struct batch *batch, struct error *err)
+{
+    const struct outputs *outputs = &batch->source->plan.outputs;
+    uint64_t end = 0;
+    for (unsigned k = 0; k < outputs->count; k++) {
+        const struct output *output = &outputs->of[k];
+        if (output->form == OUTPUT_STACKED && check_stackable(batch, k, err) < 0)
+            return -1;
+        for (uint32_t i = 0; i < batch->work.count && output->form != OUTPUT_SMALL; i++) {
+            struct piece *piece = &batch->outcomes[i].pieces[k];
+            bool begins_tensor = i == 0 || output->form == OUTPUT_RAGGED;
+            piece->offset = round_up(end, begins_tensor ? TENSOR_ALIGNMENT : 1);
+            end = piece->offset + piece_bytes(output, &piece->shape);
+        }
+    }
+    return (int64_t)end;
+}
+
+static void move_into_slot(struct batch *batch, struct piece *piece, const struct output *output)
+{
+    if (output->form == OUTPUT_SMALL)
+        return;
+    memcpy((uint8_t *)batch->memory->host.data + piece->offset, piece->data,
+           piece_bytes(output, &piece->shape));
+    piece_free(piece, &batch->source->engine->budget);
 }
 
 static int collate(struct batch *batch, struct error *err)
@@ -145,12 +163,10 @@ static int collate(struct batch *batch, struct error *err)
         }
         err->code = ERROR_NONE;
     }
-    for (uint32_t i = 0; i < batch->work.count; i++) {
-        struct outcome *outcome = &batch->outcomes[i];
-        memcpy((uint8_t *)batch->memory->host.data + outcome->offset, outcome->picture.data,
-               plan_sample_bytes(&source->plan, outcome->picture.size));
-        picture_free(source, &outcome->picture);
-    }
+    batch->bytes = bytes;
+    for (uint32_t i = 0; i < batch->work.count; i++)
+        for (unsigned k = 0; k < source->plan.outputs.count; k++)
+            move_into_slot(batch, &batch->outcomes[i].pieces[k], &source->plan.outputs.of[k]);
     return 0;
 }
 
@@ -169,12 +185,11 @@ static int first_failure(const struct batch *batch, struct error *err)
 static void upload(struct batch *batch)
 {
     const struct source *source = batch->source;
-    const struct outcome *last = &batch->outcomes[batch->work.count - 1];
     batch->upload = (struct upload){
         .ring = source->gpu,
         .slot = batch->slot,
         .staging = batch->memory,
-        .bytes = last->offset + plan_sample_bytes(&source->plan, last->picture.size),
+        .bytes = batch->bytes,
         .error = &batch->error,
         .mailbox = &source->engine->mailbox,
         .letter = &batch->work.letter,
@@ -187,7 +202,7 @@ static void finish(struct work *work)
     struct batch *batch = CONTAINER_OF(work, struct batch, work);
     if (batch->doomed)
         first_failure(batch, &batch->error);
-    else if (!batch->source->plan.size.width)
+    else if (!outputs_fixed(&batch->source->plan.outputs))
         collate(batch, &batch->error);
     if (batch->source->gpu && batch->error.code == ERROR_NONE)
         upload(batch);
@@ -198,7 +213,9 @@ static void finish(struct work *work)
 struct batch *batch_new(const struct source *source, const struct order *order, uint64_t first,
                         uint32_t count, uint32_t job_size)
 {
-    size_t per_sample = sizeof(struct outcome) + 2 * sizeof(int64_t) + sizeof(uint8_t);
+    unsigned outputs = source->plan.outputs.count;
+    size_t per_sample = sizeof(struct outcome) + outputs * sizeof(struct piece) +
+                        2 * sizeof(int64_t) + sizeof(uint8_t);
     struct batch *batch = calloc(1, sizeof(*batch) + count * per_sample);
     if (!batch)
         return NULL;
@@ -208,7 +225,11 @@ struct batch *batch_new(const struct source *source, const struct order *order, 
     batch->order = order;
     batch->first = first;
     batch->outcomes = (struct outcome *)(batch + 1);
-    batch->labels = (int64_t *)(batch->outcomes + count);
+    batch->bytes = outputs_bytes(&source->plan.outputs, count);
+    struct piece *pieces = (struct piece *)(batch->outcomes + count);
+    for (uint32_t i = 0; i < count; i++, pieces += outputs)
+        batch->outcomes[i].pieces = pieces;
+    batch->labels = (int64_t *)pieces;
     batch->indices = batch->labels + count;
     batch->valid = (uint8_t *)(batch->indices + count);
     return batch;
@@ -234,8 +255,8 @@ void batch_count_files(struct batch *batch, struct file_counts *counts)
 void batch_free(struct batch *batch)
 {
     for (struct outcome *at = batch->outcomes; at < batch->outcomes + batch->work.count; at++) {
-        if (!batch->source->plan.size.width)
-            picture_free(batch->source, &at->picture);
+        for (unsigned k = 0; k < batch->source->plan.outputs.count; k++)
+            piece_free(&at->pieces[k], &batch->source->engine->budget);
         free(at->bad_cause);
         free(at->failure);
     }

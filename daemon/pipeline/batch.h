@@ -7,8 +7,7 @@
 #include "daemon/pipeline/sample.h"
 
 struct outcome {
-    struct picture picture;
-    uint64_t offset;       /* in the slot */
+    struct piece *pieces;  /* one for each of the plan's outputs */
     char *bad_cause;       /* why the sample was replaced, or NULL */
     uint32_t bad_reads;    /* that one, and the replacements that were bad too */
     uint64_t bad_index;    /* and which it was */
@@ -21,7 +20,8 @@ struct batch {
     const struct source *source;
     const struct order *order;
     uint64_t first;             /* among the request's samples */
-    struct slot_memory *memory; /* the workers allocate it if the plan does not fix the size */
+    struct slot_memory *memory; /* the workers allocate it unless the outputs are fixed */
+    uint64_t bytes;             /* of it that are in use */
     unsigned slot;
     struct upload upload;
 
@@ -52,6 +52,3 @@ struct file_counts {
 
 /* Counts a finished batch in, and gives it an error if nearly all of those files were bad. */
 void batch_count_files(struct batch *batch, struct file_counts *counts);
-
-/* How far apart samples of `size` lie in a slot. */
-uint64_t batch_sample_stride(const struct plan *plan, struct size size);

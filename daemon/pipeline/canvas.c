@@ -17,6 +17,7 @@ void canvas_init(struct canvas *canvas, struct decoder *decoder, bool reduce)
 {
     *canvas = (struct canvas){.arena = decoder->arena, .dsp = decoder->dsp, .decoder = decoder};
     reset(canvas, decoder->width, decoder->height);
+    canvas->original = canvas_size(canvas);
     canvas->most_halvings = reduce ? decoder->most_halvings : 0;
 }
 
@@ -51,6 +52,7 @@ int canvas_store(struct canvas *canvas, const struct store *store, void *out, st
 {
     int halvings = canvas->decoder ? reduce(canvas) : 0;
     int channels = canvas->decoder ? canvas->decoder->channels : canvas->pixels.channels;
+    struct arena_mark mark = canvas->arena->top;
     void *scratch = arena_alloc(canvas->arena, render_size(&canvas->geometry, channels), err);
     if (!scratch)
         return -1;
@@ -63,12 +65,9 @@ int canvas_store(struct canvas *canvas, const struct store *store, void *out, st
         return decoder_read(TAKE(canvas->decoder), halvings, area,
                             (struct row_sink){take_rows, render}, err);
 
-    struct planes part = canvas->pixels;
-    for (int c = 0; c < channels; c++)
-        part.data[c] += area.y * part.stride + area.x;
-    part.width = area.width;
-    part.height = area.height;
+    struct planes part = planes_part(canvas->pixels, area);
     render_rows(render, &part);
+    arena_rewind(canvas->arena, mark);
     return 0;
 }
 
@@ -82,30 +81,98 @@ static int check_size(int64_t width, int64_t height, struct error *err)
     return 0;
 }
 
-static int new_planes(struct canvas *canvas, struct size size, struct planes *planes,
+int canvas_new_pixels(struct canvas *canvas, int64_t width, int64_t height, struct planes *pixels,
                       struct error *err)
 {
-    uint64_t area = (uint64_t)size.width * size.height;
-    uint8_t *data = arena_alloc(canvas->arena, 3 * area, err);
-    if (!data)
+    if (check_size(width, height, err) < 0)
         return -1;
-    *planes = (struct planes){
-        {data, data + area, data + 2 * area}, size.width, size.width, size.height, 3};
+    uint64_t area = width * height;
+    if (canvas->spare.size < 3 * area) {
+        uint8_t *data = arena_alloc(canvas->arena, 3 * area, err);
+        if (!data)
+            return -1;
+        canvas->spare = (struct sheet){data, 3 * area};
+    }
+    uint8_t *data = canvas->spare.data;
+    *pixels =
+        (struct planes){{data, data + area, data + 2 * area}, width, (int)width, (int)height, 3};
     return 0;
+}
+
+void canvas_replace(struct canvas *canvas, const struct planes *pixels)
+{
+    assert(pixels->data[0] == canvas->spare.data && !canvas->decoder);
+    struct sheet old = canvas->own;
+    canvas->own = canvas->spare;
+    canvas->spare = old;
+    canvas->pixels = *pixels;
+    reset(canvas, pixels->width, pixels->height);
 }
 
 /* Makes the pixels that the description stands for, and starts a new description on them. */
 static int flatten(struct canvas *canvas, struct error *err)
 {
+    struct size size = canvas_size(canvas);
     struct planes flat;
     struct store levels;
     store_init(&levels, PIXEL_UINT8, LAYOUT_NCHW, NULL, false);
-    if (new_planes(canvas, canvas_size(canvas), &flat, err) < 0 ||
+    if (canvas_new_pixels(canvas, size.width, size.height, &flat, err) < 0 ||
         canvas_store(canvas, &levels, flat.data[0], err) < 0)
         return -1;
-    canvas->pixels = flat;
-    reset(canvas, flat.width, flat.height);
+    canvas_replace(canvas, &flat);
     return 0;
+}
+
+static bool only_cropped(const struct geometry *geometry)
+{
+    return geometry->width == geometry->in_width && geometry->height == geometry->in_height &&
+           !geometry->flip_x && !geometry->flip_y;
+}
+
+/* The part of `pixels` that a description without a resize or a flip stands for. */
+static struct planes visible(const struct canvas *canvas)
+{
+    struct rect area = canvas->geometry.window;
+    area.x += canvas->left;
+    area.y += canvas->top;
+    return planes_part(canvas->pixels, area);
+}
+
+int canvas_peek(struct canvas *canvas, struct planes *pixels, struct error *err)
+{
+    if ((canvas->decoder || !only_cropped(&canvas->geometry)) && flatten(canvas, err) < 0)
+        return -1;
+    *pixels = visible(canvas);
+    return 0;
+}
+
+int canvas_pixels(struct canvas *canvas, struct planes *pixels, struct error *err)
+{
+    struct size size = canvas_size(canvas);
+    bool ready = canvas->own.data && only_cropped(&canvas->geometry) &&
+                 size.width == canvas->pixels.width && size.height == canvas->pixels.height;
+    if (!ready && flatten(canvas, err) < 0)
+        return -1;
+    *pixels = canvas->pixels;
+    return 0;
+}
+
+int canvas_fork(struct canvas *canvas, struct canvas *fork, struct error *err)
+{
+    struct planes unused;
+    if (canvas_peek(canvas, &unused, err) < 0)
+        return -1;
+    *fork = *canvas;
+    fork->own = fork->spare = (struct sheet){0};
+    fork->follower = NULL;
+    return 0;
+}
+
+void canvas_moved(struct canvas *canvas, struct motion motion)
+{
+    motion.library = canvas->library;
+    if (canvas->follower)
+        canvas->follower->follow(canvas->follower, &motion);
 }
 
 void canvas_crop(struct canvas *canvas, struct rect area)
@@ -114,6 +181,10 @@ void canvas_crop(struct canvas *canvas, struct rect area)
     struct rect *window = &geometry->window;
     assert(area.x >= 0 && area.width > 0 && area.x + area.width <= window->width);
     assert(area.y >= 0 && area.height > 0 && area.y + area.height <= window->height);
+    canvas_moved(canvas, (struct motion){.kind = MOTION_CROP,
+                                         .from = canvas_size(canvas),
+                                         .to = {area.width, area.height},
+                                         .area = area});
     window->x += geometry->flip_x ? window->width - area.x - area.width : area.x;
     window->y += geometry->flip_y ? window->height - area.y - area.height : area.y;
     window->width = area.width;
@@ -123,6 +194,9 @@ void canvas_crop(struct canvas *canvas, struct rect area)
 void canvas_flip(struct canvas *canvas, bool horizontal)
 {
     *(horizontal ? &canvas->geometry.flip_x : &canvas->geometry.flip_y) ^= true;
+    canvas_moved(canvas, (struct motion){.kind = horizontal ? MOTION_FLIP_ACROSS : MOTION_FLIP_DOWN,
+                                         .from = canvas_size(canvas),
+                                         .to = canvas_size(canvas)});
 }
 
 int canvas_resize(struct canvas *canvas, int64_t width, int64_t height,
@@ -134,9 +208,11 @@ int canvas_resize(struct canvas *canvas, int64_t width, int64_t height,
     if (width == geometry->window.width && height == geometry->window.height)
         return 0;
     /* A resize is not exactly symmetric, so a flip cannot wait until after it. */
-    bool resized = geometry->width != geometry->in_width || geometry->height != geometry->in_height;
-    if ((resized || geometry->flip_x || geometry->flip_y) && flatten(canvas, err) < 0)
+    if (!only_cropped(geometry) && flatten(canvas, err) < 0)
         return -1;
+    canvas_moved(canvas, (struct motion){.kind = MOTION_RESIZE,
+                                         .from = canvas_size(canvas),
+                                         .to = {(int)width, (int)height}});
     canvas->left += geometry->window.x;
     canvas->top += geometry->window.y;
     *geometry = (struct geometry){.in_width = geometry->window.width,
@@ -153,15 +229,19 @@ int canvas_pad(struct canvas *canvas, const struct border *border, struct error 
 {
     if (!(border->left | border->top | border->right | border->bottom))
         return 0;
-    struct size size = canvas_size(canvas);
-    size.width += border->left + border->right;
-    size.height += border->top + border->bottom;
-    struct planes padded;
-    if (check_size(size.width, size.height, err) < 0 || flatten(canvas, err) < 0 ||
-        new_planes(canvas, size, &padded, err) < 0)
+    struct planes in, out;
+    if (canvas_peek(canvas, &in, err) < 0 ||
+        canvas_new_pixels(canvas, (int64_t)in.width + border->left + border->right,
+                          (int64_t)in.height + border->top + border->bottom, &out, err) < 0)
         return -1;
-    pad_image(&padded, &canvas->pixels, border->left, border->top, border->mode, border->fill);
-    canvas->pixels = padded;
-    reset(canvas, size.width, size.height);
+    pad_image(&out, &in, border->left, border->top, border->mode, border->fill);
+    canvas_replace(canvas, &out);
+    canvas_moved(canvas, (struct motion){.kind = MOTION_PAD,
+                                         .from = {in.width, in.height},
+                                         .to = {out.width, out.height},
+                                         .area = {border->left, border->top, in.width, in.height},
+                                         .pad_mode = border->mode,
+                                         .fills_masks = border->fills_masks,
+                                         .mask_fill = border->mask_fill});
     return 0;
 }

@@ -4,8 +4,15 @@
 #pragma once
 
 #include "daemon/codec/codec.h"
-#include "kernels/pad.h"
+#include "daemon/pipeline/motion.h"
+#include "daemon/pipeline/outputs.h"
 #include "kernels/render.h"
+
+/* Memory of the arena that holds an image, or did. */
+struct sheet {
+    uint8_t *data;
+    uint64_t size;
+};
 
 struct canvas {
     struct arena *arena;
@@ -15,10 +22,13 @@ struct canvas {
     struct planes pixels;
     int left, top; /* where the geometry's input begins in the source */
     struct geometry geometry;
-};
+    struct sheet own;   /* where `pixels` lie, unless they are another canvas's */
+    struct sheet spare; /* what canvas_new_pixels() gives next, if it is large enough */
 
-struct size {
-    int width, height;
+    struct size original;        /* of the decoded image */
+    const struct pieces *pieces; /* for a step that has an output of its own */
+    struct follower *follower;   /* the sample's targets, or NULL */
+    enum library library;        /* of the step that is running */
 };
 
 struct resampling {
@@ -30,6 +40,8 @@ struct border {
     int left, top, right, bottom;
     enum pad_mode mode;
     uint8_t fill[3];
+    bool fills_masks; /* see struct motion */
+    int mask_fill;
 };
 
 /* The decoder is open. With `reduce`, it may do a part of the first resize, which is not exact. */
@@ -40,12 +52,32 @@ static inline struct size canvas_size(const struct canvas *canvas)
     return (struct size){canvas->geometry.window.width, canvas->geometry.window.height};
 }
 
-/* The area lies inside the canvas. */
+/* These four take the targets along. The area lies inside the canvas. */
 void canvas_crop(struct canvas *canvas, struct rect area);
 void canvas_flip(struct canvas *canvas, bool horizontal);
 int canvas_resize(struct canvas *canvas, int64_t width, int64_t height,
                   struct resampling resampling, struct error *err);
 int canvas_pad(struct canvas *canvas, const struct border *border, struct error *err);
+
+/* Any other step that moves pixels says how. */
+void canvas_moved(struct canvas *canvas, struct motion motion);
+
+/* The image, to be changed in place. It is packed: three planes one after the other, whose stride
+ * is their width, with ROW_SLACK after the last. A grey image has three equal ones. */
+int canvas_pixels(struct canvas *canvas, struct planes *pixels, struct error *err);
+
+/* The image, only to be read: three planes with any stride. This copies less often. */
+int canvas_peek(struct canvas *canvas, struct planes *pixels, struct error *err);
+
+/* Packed planes for a step that cannot work in place. It gets the image first, then these, and
+ * calls canvas_replace() once it has filled them. Any other memory is the arena's to give. */
+int canvas_new_pixels(struct canvas *canvas, int64_t width, int64_t height, struct planes *pixels,
+                      struct error *err);
+void canvas_replace(struct canvas *canvas, const struct planes *pixels);
+
+/* A second canvas with the same image and no targets. The first must stay as it is while the second
+ * is in use, and needs none of the memory that the second takes from the arena. */
+int canvas_fork(struct canvas *canvas, struct canvas *fork, struct error *err);
 
 /* Writes the sample. This uses the canvas up. */
 int canvas_store(struct canvas *canvas, const struct store *store, void *out, struct error *err);

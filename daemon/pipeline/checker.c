@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "daemon/codec/formats.h"
+#include "daemon/pipeline/known.h"
 
 #define MAX_CAUSE 400
 #define BAD_PER_MESSAGE 1024
@@ -162,7 +163,7 @@ struct sweep *checker_start(struct engine *engine, struct outbox *outbox,
 {
     static const struct sweep_type type = {sizeof(struct checker), true, count, send_progress,
                                            clear};
-    if (plan_check_known(&request->base, err) < 0)
+    if (check_known(&request->base, err) < 0)
         return NULL;
     struct sweep *sweep = sweep_start(&type, engine, outbox, request->root, listing_fd, err);
     if (!sweep)

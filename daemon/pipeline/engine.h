@@ -8,6 +8,7 @@
 struct engine {
     /* Any thread. */
     const char *notes; /* how the paths of files that outlive this daemon begin */
+    unsigned cpu;      /* the instruction sets that kernels may use */
     struct dsp dsp;
     struct jpeg_dsp jpeg;
     bool use_index; /* else libjpeg-turbo decodes every JPEG */

@@ -18,15 +18,16 @@ static int check_batch_size(const struct stream *stream, struct error *err)
     if (stream->batch_size < 1 || stream->batch_size > MAX_BATCH_SIZE)
         return error_set(err, ERROR_ARGUMENT, "batch_size must be 1 to %d, not %u", MAX_BATCH_SIZE,
                          stream->batch_size);
-    uint64_t sample = batch_sample_stride(plan, plan->size);
+    uint64_t sample = outputs_bytes(&plan->outputs, 1);
     uint64_t room = budget_ring_limit(&stream->source.engine->budget);
     room -= room % getpagesize();
-    if (sample * stream->batch_size > room)
-        return error_set(
-            err, ERROR_MEMORY,
-            "a batch of %u takes %.1f MiB, and the daemon has %.1f MiB for batches; "
-            "use a batch_size of at most %" PRIu64 ", or start stokerd with a larger --memory",
-            stream->batch_size, in_mib(sample * stream->batch_size), in_mib(room), room / sample);
+    uint64_t bytes = outputs_bytes(&plan->outputs, stream->batch_size);
+    if (bytes > room)
+        return error_set(err, ERROR_MEMORY,
+                         "a batch of %u takes %.1f MiB, and the daemon has %.1f MiB for batches; "
+                         "use a batch_size of at most %" PRIu64
+                         ", or start stokerd with a larger --memory",
+                         stream->batch_size, in_mib(bytes), in_mib(room), room / sample);
     return 0;
 }
 
@@ -97,8 +98,8 @@ static int begin_opening(struct stream *stream, const Pb__OpenStream *open, int 
     stream->batch_size = open->batch_size;
     if (root_from_wire(&source->root, open->root, err) < 0 ||
         listing_map(&source->listing, listing_fd, err) < 0 ||
-        plan_init(&source->plan, open, err) < 0 || check_batch_size(stream, err) < 0 ||
-        (open->gpu && note_gpu(stream, open->gpu, err) < 0))
+        plan_init(&source->plan, open, source->engine->cpu, err) < 0 ||
+        check_batch_size(stream, err) < 0 || (open->gpu && note_gpu(stream, open->gpu, err) < 0))
         return -1;
     AUTO_FREE struct opening *opening = calloc(1, sizeof(*opening));
     if (!opening)

@@ -1,76 +1,10 @@
 #include "daemon/pipeline/plan.h"
 
-#define TOO_OLD "; stokerd " STOKER_RELEASE " may be older than the client"
-
-static int check_value(const ProtobufCFieldDescriptor *field, const void *value, struct error *err)
-{
-    if (field->type == PROTOBUF_C_TYPE_MESSAGE) {
-        const ProtobufCMessage *inner = *(ProtobufCMessage *const *)value;
-        return inner ? plan_check_known(inner, err) : 0;
-    }
-    if (field->type == PROTOBUF_C_TYPE_ENUM &&
-        !protobuf_c_enum_descriptor_get_value(field->descriptor, *(const int *)value))
-        return error_set(err, ERROR_UNSUPPORTED, "unknown %s %d" TOO_OLD, field->name,
-                         *(const int *)value);
-    return 0;
-}
-
-/* Protobuf passes over what it does not know, which here would change pixels in silence. Lists of
- * messages are left to the caller, who can name their members. */
-int plan_check_known(const ProtobufCMessage *message, struct error *err)
-{
-    const ProtobufCMessageDescriptor *type = message->descriptor;
-    if (message->n_unknown_fields)
-        return error_set(err, ERROR_UNSUPPORTED, "unknown field %u of %s" TOO_OLD,
-                         message->unknown_fields[0].tag, type->short_name);
-    for (const ProtobufCFieldDescriptor *field = type->fields;
-         field < type->fields + type->n_fields; field++) {
-        const char *base = (const char *)message;
-        bool absent = (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) &&
-                      *(const uint32_t *)(base + field->quantifier_offset) != field->id;
-        if (!absent && field->label != PROTOBUF_C_LABEL_REPEATED &&
-            check_value(field, base + field->offset, err) < 0)
-            return -1;
-    }
-    return 0;
-}
-
-static const struct op_type *find_type(const Pb__Operation *operation, const void **message)
-{
-    const ProtobufCFieldDescriptor *field = protobuf_c_message_descriptor_get_field(
-        &pb__operation__descriptor, operation->parameters_case);
-    if (!field)
-        return NULL;
-    *message = *(void *const *)((const char *)operation + field->offset);
-#define MATCH(operation_name)                      \
-    if (strcmp(field->name, #operation_name) == 0) \
-        return &operation_name##_op;
-    OPERATIONS(MATCH)
-#undef MATCH
-    return NULL;
-}
-
-static int prepare_step(struct step *step, const Pb__Operation *operation, struct outlook *outlook,
-                        struct error *err)
-{
-    const void *message;
-    if (!(step->type = find_type(operation, &message)))
-        return error_set(err, ERROR_UNSUPPORTED, "unknown operation \"%s\"" TOO_OLD,
-                         operation->name);
-    if (outlook->normalized && !step->type->keeps_levels)
-        return error_set(err, ERROR_UNSUPPORTED, "%s cannot follow Normalize: put it before",
-                         step->type->name);
-    if (!(step->op = calloc(1, MAX(step->type->size, 1))))
-        return error_no_memory(err);
-    if (plan_check_known(&operation->base, err) < 0 ||
-        step->type->prepare(step->op, message, outlook, err) < 0)
-        return error_context(err, "%s", step->type->name);
-    return 0;
-}
+#include "daemon/pipeline/known.h"
 
 static int check_options(const Pb__OpenStream *open, struct error *err)
 {
-    if (plan_check_known(&open->base, err) < 0)
+    if (check_known(&open->base, err) < 0)
         return -1;
     if (open->compute == PB__COMPUTE__COMPUTE_GPU)
         return error_set(err, ERROR_UNSUPPORTED,
@@ -79,13 +13,10 @@ static int check_options(const Pb__OpenStream *open, struct error *err)
         return error_set(err, ERROR_UNSUPPORTED,
                          "cache=\"%s\" is not supported by this release; use \"auto\"",
                          open->cache == PB__CACHE__CACHE_DISK ? "disk" : "memory");
-    if (open->n_transform > MAX_STEPS)
-        return error_set(err, ERROR_ARGUMENT, "a transform has at most %d steps, not %zu",
-                         MAX_STEPS, open->n_transform);
     return 0;
 }
 
-static int prepare_store(struct plan *plan, const Pb__OpenStream *open,
+static int prepare_store(struct store *store, const Pb__OpenStream *open,
                          const struct outlook *outlook, struct error *err)
 {
     static const enum pixel_type types[] = {
@@ -99,18 +30,91 @@ static int prepare_store(struct plan *plan, const Pb__OpenStream *open,
         return error_set(err, ERROR_ARGUMENT, "images are float16, bfloat16, float32 or uint8");
     if (levels && outlook->normalized)
         return error_set(err, ERROR_ARGUMENT, "Normalize needs a floating-point dtype, not uint8");
-    store_init(&plan->store, types[open->dtype],
+    store_init(store, types[open->dtype],
                open->layout == PB__LAYOUT__NCHW ? LAYOUT_NCHW : LAYOUT_NHWC,
                levels ? NULL : (const float *)outlook->table, true);
-    plan->store.gray = outlook->gray;
+    store->gray = outlook->gray;
     return 0;
 }
 
-int plan_init(struct plan *plan, const Pb__OpenStream *open, struct error *err)
+static struct shape shape_of(const struct store *store, struct size size)
 {
-    *plan = (struct plan){.dtype = open->dtype,
-                          .ragged = open->ragged,
-                          .reduce = open->decode == PB__DECODE__DECODE_FAST};
+    int channels = store_channels(store);
+    if (!size.width)
+        return (struct shape){0};
+    return store->layout == LAYOUT_NCHW ? (struct shape){3, {channels, size.height, size.width}}
+                                        : (struct shape){3, {size.height, size.width, channels}};
+}
+
+static int prepare_view(struct plan_view *view, const Pb__OpenStream *open, size_t first_step,
+                        struct outlook *outlook, struct error *err)
+{
+    size_t count = open->n_transform - first_step;
+    if (count &&
+        sequence_prepare(&view->steps, open->transform + first_step, count, outlook, err) < 0)
+        return -1;
+    return prepare_store(&view->store, open, outlook, err);
+}
+
+static int add_images(struct plan *plan, struct plan_view *view, const Pb__OpenStream *open,
+                      struct size size, struct error *err)
+{
+    struct output images = {.name = "images",
+                            .dtype = open->dtype,
+                            .form = open->ragged ? OUTPUT_RAGGED : OUTPUT_STACKED,
+                            .shape = shape_of(&view->store, size),
+                            .height_side = view->store.layout == LAYOUT_NCHW};
+    int output = outputs_add(&plan->outputs, images, err);
+    view->output = output;
+    return output;
+}
+
+/* Finds the step that makes views, or else the end. */
+static int find_fan(const Pb__OpenStream *open, size_t *step, struct fan *fan, struct error *err)
+{
+    for (*step = 0; *step < open->n_transform; ++*step) {
+        *fan = (struct fan){.views = UINT_MAX};
+        if (step_count_views(open->transform[*step], fan, err) < 0)
+            return -1;
+        if (fan->views != UINT_MAX)
+            return op_within("the number of views", fan->views, 1, MAX_VIEWS, err);
+    }
+    *fan = (struct fan){.views = 1};
+    return 0;
+}
+
+static int prepare_steps(struct plan *plan, const Pb__OpenStream *open, struct outlook *outlook,
+                         struct error *err)
+{
+    size_t split;
+    struct fan fan;
+    if (find_fan(open, &split, &fan, err) < 0 ||
+        sequence_prepare(&plan->shared, open->transform, split, outlook, err) < 0)
+        return -1;
+    if (!(plan->views = calloc(fan.views, sizeof(*plan->views))))
+        return error_no_memory(err);
+    plan->view_count = fan.views;
+    unsigned random_steps = outlook->planning->random_steps;
+    struct size sizes[MAX_VIEWS];
+    for (unsigned i = 0; i < fan.views; i++) {
+        struct outlook own = *outlook;
+        own.view = i;
+        if (fan.same_draws)
+            outlook->planning->random_steps = random_steps;
+        if (prepare_view(&plan->views[i], open, split, &own, err) < 0)
+            return -1;
+        sizes[i] = own.size;
+    }
+    /* Last, so that they make one run whatever outputs the steps have. */
+    for (unsigned i = 0; i < fan.views; i++)
+        if (add_images(plan, &plan->views[i], open, sizes[i], err) < 0)
+            return -1;
+    return 0;
+}
+
+int plan_init(struct plan *plan, const Pb__OpenStream *open, unsigned cpu, struct error *err)
+{
+    *plan = (struct plan){.reduce = open->decode == PB__DECODE__DECODE_FAST};
     if (check_options(open, err) < 0)
         return -1;
     plan->decoding = (struct decode_options){
@@ -118,38 +122,50 @@ int plan_init(struct plan *plan, const Pb__OpenStream *open, struct error *err)
         .exif_orientation = open->exif_orientation,
         .accept_truncated = open->truncated == PB__TRUNCATED__TRUNCATED_ACCEPT,
     };
-    struct outlook outlook = {.gray = plan->decoding.color == COLOR_GRAY};
+    struct planning planning = {.cpu = cpu, .outputs = &plan->outputs};
+    struct outlook outlook = {.planning = &planning, .gray = plan->decoding.color == COLOR_GRAY};
     for (int c = 0; c < 3; c++)
         for (int level = 0; level < 256; level++)
             outlook.table[c][level] = (float)level / 255;
-
-    if (!(plan->steps = calloc(open->n_transform + 1, sizeof(*plan->steps))))
-        return error_no_memory(err);
-    plan->step_count = open->n_transform;
-    for (size_t i = 0; i < plan->step_count; i++)
-        if (prepare_step(&plan->steps[i], open->transform[i], &outlook, err) < 0)
-            return -1;
-    plan->size = outlook.size;
-    return prepare_store(plan, open, &outlook, err);
+    return prepare_steps(plan, open, &outlook, err);
 }
 
 void plan_clear(struct plan *plan)
 {
-    for (size_t i = 0; i < plan->step_count; i++)
-        free(plan->steps[i].op);
-    free(plan->steps);
+    sequence_clear(&plan->shared);
+    for (unsigned i = 0; i < plan->view_count; i++)
+        sequence_clear(&plan->views[i].steps);
+    free(plan->views);
     *plan = (struct plan){0};
 }
 
-int plan_apply(const struct plan *plan, struct canvas *canvas, struct draws draws,
-               struct error *err)
+static int finish_view(const struct plan_view *view, struct canvas *canvas,
+                       const struct draws *draws, struct error *err)
 {
-    draws.stream = 0;
-    for (const struct step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        draws.next = 0;
-        if (step->type->apply && step->type->apply(step->op, canvas, &draws, err) < 0)
+    if (sequence_apply(&view->steps, canvas, draws, err) < 0)
+        return -1;
+    void *out = pieces_claim(canvas->pieces, view->output,
+                             shape_of(&view->store, canvas_size(canvas)), err);
+    return out ? canvas_store(canvas, &view->store, out, err) : -1;
+}
+
+int plan_run(const struct plan *plan, struct decoder *decoder, const struct draws *draws,
+             const struct pieces *pieces, struct error *err)
+{
+    struct canvas canvas, fork;
+    canvas_init(&canvas, decoder, plan->reduce);
+    canvas.pieces = pieces;
+    if (sequence_apply(&plan->shared, &canvas, draws, err) < 0)
+        return -1;
+    if (plan->view_count == 1)
+        return finish_view(plan->views, &canvas, draws, err);
+    for (unsigned i = 0; i < plan->view_count; i++) {
+        if (canvas_fork(&canvas, &fork, err) < 0)
             return -1;
-        draws.stream += step->type->random;
+        struct arena_mark mark = canvas.arena->top;
+        if (finish_view(&plan->views[i], &fork, draws, err) < 0)
+            return -1;
+        arena_rewind(canvas.arena, mark);
     }
     return 0;
 }

@@ -2,39 +2,30 @@
  * worker may use it. */
 #pragma once
 
-#include "daemon/pipeline/ops/op.h"
+#include "daemon/pipeline/sequence.h"
 
-#define MAX_STEPS 256
+#define MAX_VIEWS 32
 
-struct step {
-    const struct op_type *type;
-    void *op;
+/* One of the images that each sample becomes. Most plans have one, with no steps of its own. */
+struct plan_view {
+    struct sequence steps;
+    struct store store;
+    unsigned output;
 };
 
 struct plan {
-    struct step *steps;
-    size_t step_count;
-    struct size size; /* of every sample, or 0 x 0 if it depends on the file */
-    Pb__Dtype dtype;
+    struct sequence shared; /* the steps before the one that makes views, or all */
+    struct plan_view *views;
+    unsigned view_count;
+    struct outputs outputs;
     struct decode_options decoding;
-    struct store store;
-    bool ragged;
     bool reduce; /* decode="fast" */
 };
 
 /* Refuses, by name, whatever in `open` this daemon does not know. Clear the plan either way. */
-int plan_init(struct plan *plan, const Pb__OpenStream *open, struct error *err);
+int plan_init(struct plan *plan, const Pb__OpenStream *open, unsigned cpu, struct error *err);
 void plan_clear(struct plan *plan);
 
-/* Refuses a field or value that this daemon does not know, in any message. */
-int plan_check_known(const ProtobufCMessage *message, struct error *err);
-
-/* Runs the steps. Of `draws`, the seed, epoch and position count. */
-int plan_apply(const struct plan *plan, struct canvas *canvas, struct draws draws,
-               struct error *err);
-
-static inline uint64_t plan_sample_bytes(const struct plan *plan, struct size size)
-{
-    return (uint64_t)size.width * size.height * store_channels(&plan->store) *
-           pixel_size(plan->store.type);
-}
+/* Makes a sample's pieces from an open decoder. Of `draws`, the seed, epoch and position count. */
+int plan_run(const struct plan *plan, struct decoder *decoder, const struct draws *draws,
+             const struct pieces *pieces, struct error *err);

@@ -24,7 +24,7 @@ static bool failed(const struct sample *sample)
 
 static bool only_indexed(const struct sample *sample)
 {
-    return !sample->picture && !sample->census;
+    return !sample->pieces && !sample->census;
 }
 
 static int check_length(uint64_t length, struct error *err)
@@ -188,47 +188,13 @@ static const uint8_t *fetch_part(void *context, size_t offset, size_t size, stru
     return NULL;
 }
 
-static int picture_alloc(const struct source *source, struct picture *picture, struct error *err)
-{
-    struct budget *budget = &source->engine->budget;
-    uint64_t bytes = plan_sample_bytes(&source->plan, picture->size);
-    if (!budget_try(budget, BUDGET_RINGS, bytes))
-        return error_set(err, ERROR_MEMORY,
-                         "at %d x %d pixels its batch does not fit in the daemon's budget of %.1f "
-                         "MiB; resize the images, or start stokerd with a larger --memory",
-                         picture->size.width, picture->size.height, in_mib(budget->limit));
-    if ((picture->data = malloc(bytes)))
-        return 0;
-    budget_return(budget, BUDGET_RINGS, bytes);
-    return error_no_memory(err);
-}
-
-void picture_free(const struct source *source, struct picture *picture)
-{
-    if (!picture->data)
-        return;
-    free(TAKE(picture->data));
-    budget_return(&source->engine->budget, BUDGET_RINGS,
-                  plan_sample_bytes(&source->plan, picture->size));
-}
-
 static int transform(const struct source *source, struct decoder *decoder, struct sample *sample,
                      struct error *err)
 {
-    const struct plan *plan = &source->plan;
-    struct canvas canvas;
     if (sample->census)
         return census_take(sample->census, decoder, err);
-    canvas_init(&canvas, decoder, plan->reduce);
-    if (plan_apply(plan, &canvas, sample->draws, err) < 0)
-        return -1;
-    if (!plan->size.width) {
-        picture_free(source, sample->picture);
-        sample->picture->size = canvas_size(&canvas);
-        if (picture_alloc(source, sample->picture, err) < 0)
-            return -1;
-    }
-    return canvas_store(&canvas, &plan->store, sample->picture->data, err);
+    struct pieces pieces = {&source->plan.outputs, &source->engine->budget, sample->pieces};
+    return plan_run(&source->plan, decoder, &sample->draws, &pieces, err);
 }
 
 static struct decoder make_decoder(struct loading *loading)

@@ -4,12 +4,6 @@
 #include "daemon/pipeline/census.h"
 #include "daemon/pipeline/source.h"
 
-/* A finished sample's pixels. */
-struct picture {
-    void *data; /* given, if the plan fixes the size; else allocated, and charged to the rings */
-    struct size size;
-};
-
 enum indexing {
     INDEXING_BUILT,
     INDEXING_FOUND,
@@ -21,8 +15,8 @@ enum indexing {
 struct sample {
     uint64_t index;
     struct draws draws;
-    struct picture *picture; /* where the transform's result goes, or NULL */
-    struct census *census;   /* taken in place of a picture; with neither, it is only indexed */
+    struct piece *pieces;  /* where the transform's results go, or NULL */
+    struct census *census; /* taken in their place; with neither, it is only indexed */
 
     enum indexing indexing; /* after a success with neither */
     struct error error;     /* ERROR_NONE after a success */
@@ -53,6 +47,3 @@ static inline unsigned pause_before(unsigned retry)
 /* Tries a failed sample again, alone: with its memory reserved, or after a pause if the system
  * failed. A bad file is left as it is. */
 void sample_retry(const struct source *source, struct worker *worker, struct sample *sample);
-
-/* For a plan that does not fix the size. */
-void picture_free(const struct source *source, struct picture *picture);

@@ -36,7 +36,7 @@ static void raise_slot_limit(struct stream *stream)
     uint64_t samples = pool_appetite(&stream->source.engine->pool, &stream->share);
     uint64_t ahead = MIN(divide_up(samples, stream->batch_size), MAX_SLOTS / 2);
     const struct plan *plan = &stream->source.plan;
-    uint64_t batch_bytes = stream->batch_size * batch_sample_stride(plan, plan->size);
+    uint64_t batch_bytes = outputs_bytes(&plan->outputs, stream->batch_size);
     if (stream->source.gpu) /* that memory is the model's */
         ahead = batch_bytes ? MIN(ahead, GPU_BYTES_AHEAD / batch_bytes) : 0;
     ahead = MAX(ahead, 2);
@@ -193,7 +193,8 @@ static void offer(struct stream *stream, struct batch *batch)
  * because of its neighbours. From then on the stream makes one batch at a time. */
 static bool retry_alone(struct stream *stream, const struct batch *batch)
 {
-    if (batch->error.code != ERROR_MEMORY || stream->source.plan.size.width || stream->frugal)
+    if (batch->error.code != ERROR_MEMORY || outputs_fixed(&stream->source.plan.outputs) ||
+        stream->frugal)
         return false;
     stream->frugal = true;
     batch->request->samples_begun = batch->first;
@@ -264,7 +265,7 @@ static int find_memory(struct stream *stream, unsigned slot, uint32_t count, str
         ring_trim(&stream->ring);
     if (waits)
         return error_no_memory(err);
-    uint64_t bytes = MAX(count, stream->batch_size) * batch_sample_stride(plan, plan->size);
+    uint64_t bytes = outputs_bytes(&plan->outputs, MAX(count, stream->batch_size));
     return ring_provide(&stream->ring, slot, &engine->budget, bytes, err);
 }
 

@@ -9,7 +9,7 @@ static void run_job(struct work *work, struct worker *worker, uint32_t first, ui
     struct census censuses[MAX_JOB_SIZE];
     for (uint32_t i = 0; i < count; i++) {
         samples[i].index = first + i;
-        samples[i].picture = NULL;
+        samples[i].pieces = NULL;
         samples[i].census = sweep->type->census ? &censuses[i] : NULL;
     }
     samples_load(&sweep->source, worker, samples, count);

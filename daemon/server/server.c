@@ -120,6 +120,7 @@ static int choose_kernels(struct server *server, struct error *err)
         level--;
     }
     server->simd = levels[level].name;
+    server->engine.cpu = levels[level].flags;
     dsp_init(&server->engine.dsp, levels[level].flags);
     jpeg_dsp_init(&server->engine.jpeg, levels[level].flags);
     return 0;

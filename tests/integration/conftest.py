@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("cuda_machine", "helpers")
+pytest.register_assert_rewrite("augmenting", "cuda_machine", "helpers")
 
 import cuda_machine  # noqa: E402
 import helpers  # noqa: E402
@@ -23,6 +23,8 @@ if not helpers.INSTALLED:
 
 # Idle OpenMP threads spin, and would take the cores from the daemon.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Albumentations would ask the network for its newest version.
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 
 FAILED = pytest.StashKey()
 

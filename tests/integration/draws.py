@@ -1,5 +1,6 @@
 """The random draws of docs/determinism.md, written from that page alone."""
 
+import itertools
 import math
 
 WORD = 2**32
@@ -40,6 +41,41 @@ class Draws:
 
     def chance(self, p):
         return self.uniform(0, 1) < p
+
+    def between(self, low, high):
+        return low + self.below(high - low + 1)
+
+    def weighted(self, weights):
+        target = self.uniform(0, 1) * sum(weights)
+        return next(i for i, total in enumerate(itertools.accumulate(weights)) if total > target)
+
+    def permutation(self, count):
+        order = list(range(count))
+        for i in range(count - 1):
+            other = i + self.below(count - i)
+            order[i], order[other] = order[other], order[i]
+        return order
+
+    def normal(self, mean=0.0, deviation=1.0):
+        radius = math.sqrt(-2 * self._log_of_uniform())
+        return mean + deviation * (radius * math.cos(self.uniform(0, 2 * math.pi)))
+
+    def shares(self, alphas):
+        logs = [self._log_of_gamma(alpha) for alpha in alphas]
+        values = [math.exp(max(each - max(logs), -700)) for each in logs]
+        return [each / sum(values) for each in values]
+
+    def _log_of_uniform(self):
+        return math.log(1 - self.uniform(0, 1))
+
+    def _log_of_gamma(self, alpha):
+        boost = self._log_of_uniform() / alpha if alpha < 1 else 0
+        d = alpha + (alpha < 1) - 1 / 3
+        while True:
+            x = self.normal()
+            v = (1 + x / math.sqrt(9 * d)) ** 3
+            if v > 0 and self._log_of_uniform() < x * x / 2 + d - d * v + d * math.log(v):
+                return boost + math.log(d * v)
 
     def crop(self, height, width, crop_height, crop_width):
         """The top and the left."""

@@ -83,11 +83,10 @@ def test_garbage(connect, daemon):
 
 def test_messages_with_changed_bytes(connect, folder, names):
     steps = [
-        {5: {1: [9, 12], 2: [0.1, 0.9], 3: [0.5, 2.0], 4: 2}},
-        {4: {1: 7, 2: [1, 2], 3: 1, 4: 5, 5: 2}},
-        {2: {1: 6, 2: 3, 3: 9}},
-        {6: {1: 0.5}},
-        {8: {1: 0.5, 2: 0.25}},
+        {1: "random_resized_crop", 2: {1: [9, 12], 2: [0.1, 0.9], 3: [0.5, 2.0], 4: 2}},
+        {1: "random_crop", 2: {1: 7, 2: [1, 2], 3: 1, 4: 5, 5: 2}},
+        {1: "random_apply", 2: {1: {1: "resize", 2: {1: 6, 2: 3, 3: 9}}, 2: 0.5}},
+        {1: "normalize", 2: {1: 0.5, 2: 0.25}},
     ]
     messages = [
         wire.encode({wire.OPEN_STREAM: {1: wire.root(folder), 2: steps, 3: 3, 4: 2, 5: 1, 6: 1}}),
@@ -395,19 +394,25 @@ def test_an_order_must_be_sealed(streaming):
 
 
 def test_what_is_unknown_is_refused_by_name(connect, folder, names):
+    nested = wire.center_crop(8)
+    for _ in range(100):
+        nested = {1: "compose", 2: {1: nested}}
     for fields, code, cause in [
-        ({2: {1: "solarize_more", 999: {}}}, UNSUPPORTED, 'unknown operation "solarize_more"'),
-        ({2: {3: {1: 8, 77: 1}}}, UNSUPPORTED, "CenterCrop: unknown field 77 of CenterCrop"),
-        ({2: {2: {1: 8, 2: 40}}}, UNSUPPORTED, "Resize: unknown interpolation 40"),
-        ({2: {4: {1: 8, 5: -1}}}, UNSUPPORTED, "RandomCrop: unknown padding_mode -1"),
+        ({2: {1: "solarize_more", 2: {}}}, UNSUPPORTED, 'unknown operation "solarize_more"'),
+        ({2: {1: "center_crop", 2: {1: 8, 77: 1}}}, UNSUPPORTED, "unknown field 77 of CenterCrop"),
+        ({2: {1: "resize", 2: {1: 8, 2: 40}}}, UNSUPPORTED, "Resize: unknown interpolation 40"),
+        ({2: {1: "RandomCrop", 2: {1: 8, 5: -1}}}, UNSUPPORTED, "unknown padding_mode -1"),
+        ({2: {1: "compose", 2: {1: {1: "resize", 9: 1}}}}, UNSUPPORTED, "field 9 of Operation"),
+        ({2: {1: "resize", 2: b"\xff"}}, ARGUMENT, "the parameters of Resize are malformed"),
+        ({2: nested}, ARGUMENT, "steps lie at most 16 deep"),
         ({999: 1}, UNSUPPORTED, "unknown field 999 of OpenStream"),
         ({4: 40}, UNSUPPORTED, "unknown dtype 40"),
         ({5: 40}, UNSUPPORTED, "unknown layout 40"),
         ({4: 4}, ARGUMENT, "images are float16"),
         ({3: 0}, ARGUMENT, "batch_size must be 1 to 65536"),
         ({3: 2**32 - 1}, ARGUMENT, "batch_size must be 1 to 65536"),
-        ({2: [wire.center_crop(8)] * 257}, ARGUMENT, "at most 256 steps"),
-        ({2: {6: {1: float("nan")}}}, ARGUMENT, "p must be between 0 and 1"),
+        ({2: [wire.center_crop(8)] * 1025}, ARGUMENT, "at most 1024 steps"),
+        ({2: {1: "random_apply", 2: {2: float("nan")}}}, ARGUMENT, "p must be between 0 and 1"),
     ]:
         connection = connect()
         connection.ask_for_stream(folder, wire.memfd(wire.listing(names)), fields)

@@ -96,7 +96,7 @@ def root(path):
 
 
 def center_crop(size):
-    return {1: "center_crop", 3: {1: size}}
+    return {1: "center_crop", 2: {1: size}}
 
 
 class Connection:

@@ -1,7 +1,6 @@
 /* Checks every kernel of every instruction set against plain C, and with --bench times them.
  *
- * A family of kernels is one file in harness_sources (tests/unit/kernels/meson.build), and nothing
- * else names it:
+ * A family of kernels is one file in tests/unit/kernels/, and nothing else names it:
  *
  *     KERNEL_TEST(invert, rows)
  *     {

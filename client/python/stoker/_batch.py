@@ -116,10 +116,19 @@ class Tensor:
         return f"<stoker.Tensor {self.dtype} {self.shape} on {self.device}>"
 
 
+def _images(batch: _native.Batch, ragged: bool, views: int | None) -> Any:
+    images: list[Any] = [Tensor(batch, index) for index in range(*batch.find("images"))]
+    if ragged:
+        count = len(images) // (views or 1)
+        images = [images[start : start + count] for start in range(0, len(images), count)]
+    return images if views else images[0]
+
+
 class Batch:
     """One step's samples.
 
-    `images` is a Tensor, or with `ragged` a list of one per sample. `labels`, `indices` (into the
+    `images` is a Tensor, or with `ragged` a list of one per sample. If the transform makes
+    several views, it is a list with such an entry for each. `labels`, `indices` (into the
     dataset) and `valid` (false for padding and replacements) are the caller's own NumPy arrays.
     `columns[name]` is these samples' share of the dataset's column.
     """
@@ -132,13 +141,9 @@ class Batch:
         ragged: bool,
         dataset: Dataset | None = None,
         stale: frozenset[str] = frozenset(),
+        views: int | None = None,
     ) -> None:
-        start, end = batch.find("images")
-        self.images: Any = (
-            [Tensor(batch, index) for index in range(start, end)]
-            if ragged
-            else Tensor(batch, start)
-        )
+        self.images: Any = _images(batch, ragged, views)
         self.labels: Any = np.frombuffer(batch.read("labels"), np.int64)
         self.indices: NDArray[np.int64] = np.frombuffer(batch.read("indices"), np.int64)
         self.valid: NDArray[np.bool_] = np.frombuffer(batch.read("valid"), np.bool_)

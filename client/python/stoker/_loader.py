@@ -14,6 +14,8 @@ from ._batch import Batch
 from ._datasets import Dataset
 from ._errors import ArgumentError, ArgumentTypeError
 from ._orders import Given, Weighted
+from .ops._base import encode, view_count, walk
+from .ops._structure import top_level
 
 pass_numbers = itertools.count(1)
 
@@ -49,7 +51,7 @@ class Loader:
     def __init__(
         self,
         dataset: Dataset,
-        transform: Sequence[ops.Operation] = (),
+        transform: Sequence[ops.Operation] | ops.Compose = (),
         *,
         batch_size: int | None = None,
         shuffle: bool = False,
@@ -120,10 +122,12 @@ class Loader:
         )
         self.dataset = dataset
         self._ragged = bool(ragged)
-        self._settings = dataset._listing, ops._encode(transform), options
+        steps = top_level(transform)
+        self._views = view_count(steps)
+        self._settings = dataset._listing, encode(steps), options
         self._stream = _native.Loader(*self._settings)
         self._batch_size, self._drop_last = int(batch_size), bool(drop_last)
-        moved = exif_orientation or any(step._moves_pixels for step in transform)
+        moved = exif_orientation or any(step._moves_pixels for step in walk(steps))
         self._stale = dataset._spatial if moved else frozenset()
         if weights is not None:
             self._order = Weighted(dataset, weights, epoch_size, int(rank), int(world_size))
@@ -254,7 +258,7 @@ class _Pass(Iterator[Batch]):
         if lent is None:
             self._over = True
             raise StopIteration
-        batch = Batch(lent, loader._ragged, loader.dataset, loader._stale)
+        batch = Batch(lent, loader._ragged, loader.dataset, loader._stale, loader._views)
         if self._before_padding is not None:
             batch.valid[self._before_padding :] = False
             self._before_padding = max(self._before_padding - len(batch), 0)

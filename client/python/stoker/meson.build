@@ -20,28 +20,20 @@ shared_module(
   install_dir: library_dir,
 )
 
-python_sources = [
-  '__init__.py',
-  '_arguments.py',
-  '_batch.py',
-  '_check.py',
-  '_errors.py',
-  '_loader.py',
-  '_native.pyi',
-  '_orders.py',
-  '_philox.py',
-  '_programs.py',
-  'ops.py',
-  'py.typed',
-]
-stage = [ln, '-sfr', '@INPUT@', '@OUTPUT@']
-foreach source : python_sources
-  custom_target(input: source, output: source, command: stage, build_by_default: true)
+# The build folder links to each file and folder of the package.
+staged = []
+python_sources = run_command(list_sources, '.', '*.py', check: true).stdout().split()
+foreach source : python_sources + ['_native.pyi', 'py.typed']
+  name = source.split('/')[0]
+  if name not in staged
+    staged += name
+    custom_target(
+      output: name,
+      command: [ln, '-sfnr', meson.current_source_dir() / name, '@OUTPUT@'],
+      build_by_default: true,
+    )
+  endif
+  if wheel
+    python.install_sources(source, subdir: fs.parent('stoker' / source), pure: false)
+  endif
 endforeach
-if wheel
-  python.install_sources(python_sources, subdir: 'stoker', pure: false)
-endif
-
-subdir('_datasets')
-subdir('selftest')
-subdir('torch')

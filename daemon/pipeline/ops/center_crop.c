@@ -1,12 +1,13 @@
 /* CenterCrop: the middle of the image, on black where the image is smaller. */
 #include "daemon/pipeline/ops/op.h"
+#include "proto/ops/geometry.pb-c.h"
 
 static int prepare(void *op, const void *message, struct outlook *outlook, struct error *err)
 {
     const Pb__CenterCrop *given = message;
     if (op_size(given->size, given->n_size, op, err) < 0)
         return -1;
-    outlook->size = *(struct size *)op;
+    outlook_resize(outlook, *(struct size *)op);
     return 0;
 }
 
@@ -30,5 +31,4 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
     return canvas_pad(canvas, &border, err);
 }
 
-const struct op_type center_crop_op = {
-    .name = "CenterCrop", .size = sizeof(struct size), .prepare = prepare, .apply = apply};
+OPERATION(pb__center_crop, .size = sizeof(struct size), .prepare = prepare, .apply = apply);

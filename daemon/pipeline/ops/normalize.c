@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "daemon/pipeline/ops/op.h"
+#include "proto/ops/values.pb-c.h"
 
 static int read_channels(float out[3], const char *name, const double *values, size_t count,
                          struct error *err)
@@ -22,6 +23,8 @@ static int prepare(void *op, const void *message, struct outlook *outlook, struc
     (void)op;
     const Pb__Normalize *given = message;
     float mean[3], std[3];
+    if (outlook->by_chance)
+        return error_set(err, ERROR_UNSUPPORTED, "it cannot be left to chance");
     if (op_channel_count("mean", given->n_mean, outlook, err) < 0 ||
         op_channel_count("std", given->n_std, outlook, err) < 0 ||
         read_channels(mean, "mean", given->mean, given->n_mean, err) < 0 ||
@@ -41,4 +44,4 @@ static int prepare(void *op, const void *message, struct outlook *outlook, struc
     return 0;
 }
 
-const struct op_type normalize_op = {.name = "Normalize", .keeps_levels = true, .prepare = prepare};
+OPERATION(pb__normalize, .after_normalize = true, .prepare = prepare);

@@ -1,5 +1,27 @@
 #include "daemon/pipeline/ops/op.h"
 
+/* The linker defines these. */
+extern const struct op_type *const first_op[] __asm__("__start_stoker_ops");
+extern const struct op_type *const end_of_ops[] __asm__("__stop_stoker_ops");
+
+const struct op_type *op_find(const ProtobufCMessageDescriptor *message)
+{
+    for (const struct op_type *const *type = first_op; type != end_of_ops; type++)
+        if ((*type)->message == message)
+            return *type;
+    return NULL;
+}
+
+int outlook_merge(struct outlook *outlook, const struct outlook *other, struct error *err)
+{
+    if (outlook->gray != other->gray)
+        return error_set(err, ERROR_ARGUMENT,
+                         "some images would have one channel, and others three");
+    if (outlook->size.width != other->size.width || outlook->size.height != other->size.height)
+        outlook->size = (struct size){0};
+    return 0;
+}
+
 int op_size(const int32_t *values, size_t count, struct size *size, struct error *err)
 {
     if (count != 1 && count != 2)
@@ -31,5 +53,41 @@ int op_channel_count(const char *name, size_t count, const struct outlook *outlo
     if (outlook->gray && count > 1)
         return error_set(err, ERROR_ARGUMENT, "%s must be one number with color=\"gray\", not %zu",
                          name, count);
+    return 0;
+}
+
+int op_within(const char *name, double value, double least, double most, struct error *err)
+{
+    if (!(value >= least && value <= most))
+        return error_set(err, ERROR_ARGUMENT, "%s must be between %g and %g, not %g", name, least,
+                         most, value);
+    return 0;
+}
+
+int op_range(double range[2], const char *name, const double *values, size_t count, double least,
+             double most, struct error *err)
+{
+    if (count == 0)
+        return 0;
+    if (count != 2 || !(least <= values[0] && values[0] <= values[1] && values[1] <= most))
+        return error_set(err, ERROR_ARGUMENT, "%s must be (min, max), between %g and %g", name,
+                         least, most);
+    memcpy(range, values, 2 * sizeof(double));
+    return 0;
+}
+
+int op_fill(uint8_t fill[3], const int32_t *values, size_t count, const struct outlook *outlook,
+            struct error *err)
+{
+    if (op_channel_count("fill", count, outlook, err) < 0)
+        return -1;
+    if (count == 2 || count > 3)
+        return error_set(err, ERROR_ARGUMENT, "fill must be one level or three, not %zu", count);
+    for (size_t c = 0; count && c < 3; c++) {
+        if (values[c % count] < 0 || values[c % count] > 255)
+            return error_set(err, ERROR_ARGUMENT, "fill must be 0 to 255, not %d",
+                             values[c % count]);
+        fill[c] = values[c % count];
+    }
     return 0;
 }

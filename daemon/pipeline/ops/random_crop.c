@@ -1,5 +1,6 @@
 /* RandomCrop: any part of the padded image. Draws the top, then the left. */
 #include "daemon/pipeline/ops/op.h"
+#include "proto/ops/geometry.pb-c.h"
 
 struct random_crop {
     struct size size;
@@ -20,19 +21,6 @@ static int read_padding(struct border *border, const int32_t *values, size_t cou
         if (*sides[i] < 0 || *sides[i] > MAX_SIDE)
             return error_set(err, ERROR_ARGUMENT, "padding must be 0 to %d, not %d", MAX_SIDE,
                              *sides[i]);
-    }
-    return 0;
-}
-
-static int read_fill(uint8_t fill[3], const int32_t *values, size_t count, struct error *err)
-{
-    if (count == 2 || count > 3)
-        return error_set(err, ERROR_ARGUMENT, "fill must be one level or three, not %zu", count);
-    for (size_t c = 0; count && c < 3; c++) {
-        if (values[c % count] < 0 || values[c % count] > 255)
-            return error_set(err, ERROR_ARGUMENT, "fill must be 0 to 255, not %d",
-                             values[c % count]);
-        fill[c] = values[c % count];
     }
     return 0;
 }
@@ -65,14 +53,13 @@ static int prepare(void *op, const void *message, struct outlook *outlook, struc
     const Pb__RandomCrop *given = message;
     if (op_size(given->size, given->n_size, &crop->size, err) < 0 ||
         read_padding(&crop->border, given->padding, given->n_padding, err) < 0 ||
-        op_channel_count("fill", given->n_fill, outlook, err) < 0 ||
-        read_fill(crop->border.fill, given->fill, given->n_fill, err) < 0)
+        op_fill(crop->border.fill, given->fill, given->n_fill, outlook, err) < 0)
         return -1;
     crop->border.mode = modes[given->padding_mode];
     crop->pad_if_needed = given->pad_if_needed;
     if (outlook->size.width && too_small(outlook->size, crop))
         return refuse(outlook->size, crop, ERROR_ARGUMENT, err);
-    outlook->size = crop->size;
+    outlook_resize(outlook, crop->size);
     return 0;
 }
 
@@ -98,8 +85,5 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
     return 0;
 }
 
-const struct op_type random_crop_op = {.name = "RandomCrop",
-                                       .size = sizeof(struct random_crop),
-                                       .random = true,
-                                       .prepare = prepare,
-                                       .apply = apply};
+OPERATION(pb__random_crop, .size = sizeof(struct random_crop), .random = true, .prepare = prepare,
+          .apply = apply);

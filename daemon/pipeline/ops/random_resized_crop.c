@@ -4,6 +4,7 @@
 
 #include "daemon/pipeline/ops/op.h"
 #include "kernels/portable_math.h"
+#include "proto/ops/geometry.pb-c.h"
 
 #define ATTEMPTS 10
 #define LARGEST 1e9
@@ -14,31 +15,19 @@ struct random_resized_crop {
     struct resampling resampling;
 };
 
-static int read_range(double range[2], const char *name, const double *values, size_t count,
-                      double least, struct error *err)
-{
-    if (count == 0)
-        return 0;
-    if (count != 2 || !(least <= values[0] && values[0] <= values[1] && values[1] <= LARGEST))
-        return error_set(err, ERROR_ARGUMENT, "%s must be (min, max), between %g and %g", name,
-                         least, LARGEST);
-    memcpy(range, values, 2 * sizeof(double));
-    return 0;
-}
-
 static int prepare(void *op, const void *message, struct outlook *outlook, struct error *err)
 {
     struct random_resized_crop *crop = op;
     const Pb__RandomResizedCrop *given = message;
     *crop = (struct random_resized_crop){.scale = {0.08, 1}, .ratio = {3.0 / 4, 4.0 / 3}};
     if (op_size(given->size, given->n_size, &crop->size, err) < 0 ||
-        read_range(crop->scale, "scale", given->scale, given->n_scale, 0, err) < 0 ||
-        read_range(crop->ratio, "ratio", given->ratio, given->n_ratio, 1 / LARGEST, err) < 0)
+        op_range(crop->scale, "scale", given->scale, given->n_scale, 0, LARGEST, err) < 0 ||
+        op_range(crop->ratio, "ratio", given->ratio, given->n_ratio, 1 / LARGEST, LARGEST, err) < 0)
         return -1;
     for (int i = 0; i < 2; i++)
         crop->log_ratio[i] = portable_log(crop->ratio[i]);
     crop->resampling = op_resampling(given->interpolation, given->pillow);
-    outlook->size = crop->size;
+    outlook_resize(outlook, crop->size);
     return 0;
 }
 
@@ -80,8 +69,5 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
     return canvas_resize(canvas, crop->size.width, crop->size.height, crop->resampling, err);
 }
 
-const struct op_type random_resized_crop_op = {.name = "RandomResizedCrop",
-                                               .size = sizeof(struct random_resized_crop),
-                                               .random = true,
-                                               .prepare = prepare,
-                                               .apply = apply};
+OPERATION(pb__random_resized_crop, .size = sizeof(struct random_resized_crop), .random = true,
+          .prepare = prepare, .apply = apply);

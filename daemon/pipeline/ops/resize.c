@@ -1,5 +1,6 @@
 /* Resize: to a size, or so that the shorter side has one. */
 #include "daemon/pipeline/ops/op.h"
+#include "proto/ops/geometry.pb-c.h"
 
 struct resize {
     struct size exact; /* or 0 x 0 */
@@ -47,14 +48,14 @@ static int prepare(void *op, const void *message, struct outlook *outlook, struc
         return -1;
     resize->resampling = op_resampling(given->interpolation, given->pillow);
     if (!outlook->size.width) {
-        outlook->size = resize->exact;
+        outlook_resize(outlook, resize->exact);
         return 0;
     }
     int64_t width, height;
     output_size(resize, outlook->size, &width, &height);
     if (MIN(width, height) < 1 || MAX(width, height) > MAX_SIDE)
         return error_set(err, ERROR_ARGUMENT, "a side would not be 1 to %d pixels", MAX_SIDE);
-    outlook->size = (struct size){(int)width, (int)height};
+    outlook_resize(outlook, (struct size){(int)width, (int)height});
     return 0;
 }
 
@@ -67,5 +68,4 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
     return canvas_resize(canvas, width, height, resize->resampling, err);
 }
 
-const struct op_type resize_op = {
-    .name = "Resize", .size = sizeof(struct resize), .prepare = prepare, .apply = apply};
+OPERATION(pb__resize, .size = sizeof(struct resize), .prepare = prepare, .apply = apply);

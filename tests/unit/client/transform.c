@@ -1,5 +1,7 @@
 #include "client/lib/transform.h"
 
+#include "proto/ops/geometry.pb-c.h"
+#include "proto/ops/values.pb-c.h"
 #include "tests/unit/client/suite.h"
 
 #define AUTO_TRANSFORM __attribute__((cleanup(transform_clear)))
@@ -15,6 +17,16 @@ static int parse(Pb__OpenStream *open, const char *text)
     return transform_parse(open, json, &err);
 }
 
+static void free_message(void *pointer)
+{
+    protobuf_c_message_free_unpacked(*(ProtobufCMessage **)pointer, NULL);
+}
+
+#define AUTO_MESSAGE __attribute__((cleanup(free_message)))
+#define STEP(type, i)                                             \
+    pb__##type##__unpack(NULL, open.transform[i]->parameters.len, \
+                         open.transform[i]->parameters.data)
+
 START_TEST(every_kind_of_value)
 {
     AUTO_TRANSFORM Pb__OpenStream open = PB__OPEN_STREAM__INIT;
@@ -26,13 +38,14 @@ START_TEST(every_kind_of_value)
                      0);
     ck_assert_uint_eq(open.n_transform, 4);
     ck_assert_str_eq(open.transform[0]->name, "random_crop");
-    const Pb__RandomCrop *crop = open.transform[0]->random_crop;
+    AUTO_MESSAGE Pb__RandomCrop *crop = STEP(random_crop, 0);
     ck_assert(crop->n_size == 2 && crop->size[0] == 3 && crop->size[1] == 4);
     ck_assert(crop->n_padding == 1 && crop->padding[0] == 2 && crop->n_fill == 0);
     ck_assert(crop->pad_if_needed && crop->padding_mode == PB__PADDING_MODE__REFLECT);
-    ck_assert(open.transform[1]->random_horizontal_flip->probability_case);
-    ck_assert(!open.transform[2]->random_vertical_flip->probability_case);
-    const Pb__Normalize *normalize = open.transform[3]->normalize;
+    AUTO_MESSAGE Pb__RandomHorizontalFlip *across = STEP(random_horizontal_flip, 1);
+    AUTO_MESSAGE Pb__RandomVerticalFlip *down = STEP(random_vertical_flip, 2);
+    ck_assert(across->probability_case && !down->probability_case);
+    AUTO_MESSAGE Pb__Normalize *normalize = STEP(normalize, 3);
     ck_assert(normalize->mean[0] == 0.485 && normalize->mean[1] == 1 && normalize->mean[2] == 2e-3);
     ck_assert(normalize->n_std == 1 && normalize->std[0] == 0.1);
 }
@@ -48,10 +61,10 @@ START_TEST(what_is_wrong_is_named)
         {"[null]", "expected an object"},
         {"[{'resize': {}}, 7]", "expected an object, not 7"},
         {"[{}]", "an operation is written"},
-        {"[{'resize': null}]", "an operation is written"},
-        {"[{'name': 'resize'}]", "name"},
+        {"[{'resize': null}]", "resize: expected an object"},
+        {"[{'compose': {'transforms': {'resize': 1}}}]", "transforms: resize: expected an object"},
         {"[{'resize': 256}]", "resize: expected an object"},
-        {"[{'resize': {}, 'center_crop': {}}]", "center_crop: cannot be given together"},
+        {"[{'resize': {}, 'center_crop': {}}]", "an operation is written"},
         {"[{'resize': {'sise': 1}}]", "resize: unknown parameter \"sise\""},
         {"[{'resize': {'size': [1, 2.5]}}]", "resize: size: expected a whole number"},
         {"[{'resize': {'size': 4294967297}}]", "32 bits"},

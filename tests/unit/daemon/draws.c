@@ -115,10 +115,45 @@ START_TEST(exp_and_log_are_accurate_and_the_same_everywhere)
 }
 END_TEST
 
+START_TEST(sine_and_cosine_are_accurate)
+{
+    struct draws draws = {0};
+    for (int i = 0; i < 20000; i++) {
+        double x = i % 4 ? draw_uniform(&draws, -1, 1) * (i % 2 ? 1e6 : 7) : i * M_PI / 180;
+        EXPECT(fabs(portable_sin(x) - sin(x)) <= 3 * DBL_EPSILON * fabs(sin(x)));
+        EXPECT(fabs(portable_cos(x) - cos(x)) <= 3 * DBL_EPSILON * fabs(cos(x)));
+    }
+    ck_assert(portable_sin(0) == 0 && portable_cos(0) == 1);
+}
+END_TEST
+
+START_TEST(normal_draws_and_shares_have_their_moments)
+{
+    enum {
+        COUNT = 100000
+    };
+    struct draws draws = {0};
+    double sums[2] = {0}, squares[2] = {0};
+    for (int i = 0; i < COUNT; i++) {
+        double shares[3];
+        draw_shares(&draws, (double[]){0.2, 0.8, 3}, shares, 3);
+        double values[] = {draw_normal(&draws, 1, 2), shares[0]};
+        for (int k = 0; k < 2; k++) {
+            sums[k] += values[k] / COUNT;
+            squares[k] += values[k] * values[k] / COUNT;
+        }
+    }
+    ck_assert(fabs(sums[0] - 1) < 0.03 && fabs(squares[0] - 5) < 0.1);
+    /* A share's moments are a / A and a (a + 1) / (A (A + 1)). */
+    ck_assert(fabs(sums[1] - 0.05) < 0.002 && fabs(squares[1] - 0.012) < 0.001);
+}
+END_TEST
+
 TCase *draws_case(void)
 {
     return CASE("draws", philox_gives_the_known_answers, a_shuffle_is_a_permutation,
                 every_order_of_a_few_samples_is_as_likely,
                 neighbours_land_anywhere_and_at_any_distance,
-                exp_and_log_are_accurate_and_the_same_everywhere);
+                exp_and_log_are_accurate_and_the_same_everywhere, sine_and_cosine_are_accurate,
+                normal_draws_and_shares_have_their_moments);
 }

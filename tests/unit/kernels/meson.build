@@ -1,13 +1,6 @@
 # One file per family of kernels; harness.h shows how to write one.
-harness_sources = files(
-  '../harness.c',
-  'jpeg.c',
-  'render.c',
-  'render_bench.c',
-  'resize.c',
-  'split.c',
-  'store.c',
-)
+harness_sources = ['../harness.c']
+harness_sources += run_command(list_sources, '.', '*.c', check: true).stdout().split()
 harness_dependencies = [check, libm]
 
 harness = executable('harness', harness_sources, dependencies: [kernels, harness_dependencies])

@@ -17,7 +17,7 @@ import torch.utils.data
 from .. import _native
 from .._datasets import Dataset
 from .._datasets.arrays import list_images
-from ._transforms import UntranslatableError, type_name
+from ..ops._translation import UntranslatableError, type_name
 
 _IN_MEMORY = ("CIFAR10", "CIFAR100", "MNIST", "FashionMNIST", "KMNIST")
 

@@ -16,6 +16,9 @@ from torch.utils.data import (
 
 from .. import _arguments, ops
 from .._errors import ArgumentError, UnsupportedError, warn
+from ..ops._base import encode, walk
+from ..ops._structure import top_level
+from ..ops._translation import UntranslatableError, type_name
 from ._datasets import (
     PillowDataset,
     is_stoker_dataset,
@@ -25,7 +28,7 @@ from ._datasets import (
 from ._order import Cursor, Order, ShardSampler, find_ranks, in_process_group
 from ._parts import Parts, holds_stoker_datasets, leaves, replace_leaves
 from ._passes import DaemonPass, Feed, Plan, Stream, TorchPass, find_device, output_dtype
-from ._transforms import UntranslatableError, translate, type_name
+from ._transforms import translate
 
 _DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.uint8)
 _LAYOUTS = {torch.contiguous_format: "NCHW", torch.channels_last: "NHWC"}
@@ -219,13 +222,13 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         if self.transform is not None and not holds_stoker_datasets(dataset):
             raise ArgumentError("transform= is for Stoker's datasets; give it to this dataset")
         if self._has_stoker_steps():
-            ops._encode(self.transform or ())
+            top_level(self.transform or ())
         elif not callable(self.transform):
             wanted = "a torchvision transform or a list of steps from stoker.ops"
             raise _arguments.wrong_type("transform", wanted, self.transform)
 
     def _has_stoker_steps(self) -> bool:
-        return self.transform is None or isinstance(self.transform, (list, tuple))
+        return self.transform is None or isinstance(self.transform, (list, tuple, ops.Compose))
 
     def _check_sampler(self, sampler: object) -> None:
         if self.distributed and not isinstance(sampler, DistributedSampler):
@@ -288,7 +291,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         if not holds_stoker_datasets(dataset):
             steps, made = _translate_all(files)
         elif self._has_stoker_steps():
-            steps, made = self.transform or [], self.dtype or torch.float32
+            steps, made = top_level(self.transform or ()), self.dtype or torch.float32
         else:
             steps, made = translate(self.transform)
         dtype = output_dtype(made, self.dtype)
@@ -314,8 +317,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             )
         if files.files[0].gray:
             options.update(_arguments.options(color="gray"))
-        random = any(step._random for step in steps)
-        return Plan(files, ops._encode(steps), options, random, dtype)
+        random = any(step._random for step in walk(steps))
+        return Plan(files, encode(steps), options, random, dtype)
 
     def _fingerprint(self) -> str | None:
         try:

@@ -15,8 +15,8 @@ from .._datasets import columns
 from .._datasets.columns import Indices
 from .._datasets.views import as_indices
 from .._errors import Error
+from ..ops._translation import UntranslatableError
 from ._datasets import Files, is_stoker_dataset, list_files
-from ._transforms import UntranslatableError
 
 
 def leaves(dataset: Any) -> list[Any]:

@@ -1,0 +1,15 @@
+"""The steps of a transform. Names, arguments, defaults and pixels are torchvision's on Pillow."""
+
+from ._base import Operation as Operation
+from ._geometry import CenterCrop as CenterCrop
+from ._geometry import RandomCrop as RandomCrop
+from ._geometry import RandomHorizontalFlip as RandomHorizontalFlip
+from ._geometry import RandomResizedCrop as RandomResizedCrop
+from ._geometry import RandomVerticalFlip as RandomVerticalFlip
+from ._geometry import Resize as Resize
+from ._normalize import Normalize as Normalize
+from ._structure import Compose as Compose
+from ._structure import RandomApply as RandomApply
+from ._structure import RandomChoice as RandomChoice
+from ._structure import RandomOrder as RandomOrder
+from ._structure import Views as Views

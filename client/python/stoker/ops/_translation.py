@@ -1,0 +1,139 @@
+"""Turns other libraries' transforms into steps. Each step's module has its translators.
+
+Types are matched exactly. No library is ever imported: whoever has its objects has imported it.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from .._errors import ArgumentError, UnsupportedError
+from ._base import Operation
+
+# The modules that export the classes.
+V1 = "torchvision.transforms"
+V2 = "torchvision.transforms.v2"
+ALBUMENTATIONS = "albumentations"
+
+MOVE_UP = "move it before the step that makes a tensor"
+
+
+class UntranslatableError(UnsupportedError):
+    """Something that only PyTorch can run: why, and the way to full speed."""
+
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(cause, remedy)
+        self.cause = cause
+        self.remedy = remedy
+
+
+def type_name(value: object) -> str:
+    return str(getattr(value, "__qualname__", type(value).__qualname__))
+
+
+def refuse(step: object, cause: str, remedy: str) -> UntranslatableError:
+    return UntranslatableError(f"{type_name(step)} {cause}", remedy)
+
+
+def installed_pillow() -> int:
+    """The release that DataLoader would resize with. torchvision has imported it."""
+    return int(sys.modules["PIL"].__version__.partition(".")[0])
+
+
+@dataclass
+class Pipeline:
+    """The steps so far, and what the source library would hold after them."""
+
+    steps: list[Operation] = field(default_factory=list)
+    dtype: str | None = None  # such as "uint8"; None while it is a Pillow image
+    array: bool = False  # it is a NumPy array with the channels last, as Albumentations has
+    gray: bool = False  # it has one channel
+    least_size: tuple[int, int] = (1, 1)  # no image is smaller than this
+    normalized: bool = False
+    # The step that turns levels into the floats that it holds, if that is not in `steps` yet. It
+    # waits, since crops and flips commute with it and cost less on levels.
+    to_floats: Operation | None = None
+
+    @property
+    def floating(self) -> bool:
+        return self.dtype not in (None, "uint8")
+
+    def add(self, step: Operation, least_size: tuple[int, int] | None = None) -> None:
+        """Appends a step. One that moves pixels forgets the least size, unless it gives it."""
+        self.steps.append(step)
+        if least_size or step._moves_pixels:
+            self.least_size = least_size or (1, 1)
+
+    def settle(self) -> None:
+        """Comes before a step that works on floats, and at the end."""
+        if self.to_floats is not None:
+            self.steps.append(self.to_floats)
+            self.to_floats = None
+
+    def require_channels(self, step: object, channels: int = 3) -> None:
+        if self.gray and channels > 1:
+            raise refuse(step, "is for colour, and the images are grey", "keep to one channel")
+
+    def require_pillow(self, step: object) -> None:
+        if self.dtype is not None:
+            cause = "is given a tensor, which is not resampled as Pillow does it"
+            raise refuse(step, cause, MOVE_UP)
+
+    def require_levels(self, step: object) -> None:
+        """For a step that the daemon has only for 8-bit images."""
+        if self.floating:
+            raise refuse(step, "is given floats", "move it before the step that makes them")
+
+    def translate(self, step: object) -> None:
+        """Appends whatever a library's `step` amounts to."""
+        translator = _translator_of(step)
+        hooks = "_forward_hooks", "_forward_pre_hooks", "forward"
+        if any(getattr(step, "__dict__", {}).get(name) for name in hooks):
+            raise refuse(step, "has a hook or a forward of its own", "remove that")
+        try:
+            translator(self, step)
+        except UntranslatableError:
+            raise
+        except (ArgumentError, UnsupportedError) as error:
+            cause = f"has an argument that the daemon does not take ({error})"
+            raise refuse(step, cause, "change that argument") from None
+
+    def branch(self, holder: object, steps: Iterable[object]) -> list[Operation]:
+        """Translates steps that `holder` may or may not run, and returns them."""
+        if self.floating:
+            self.settle()
+        inner = replace(self, steps=[], least_size=(1, 1))
+        for step in steps:
+            inner.translate(step)
+        if replace(inner, steps=self.steps, least_size=self.least_size) != self:
+            cause = "holds a step that changes the image's type or normalises it"
+            raise refuse(holder, cause, "move that step out of it")
+        return inner.steps
+
+
+Translator = Callable[[Pipeline, Any], None]
+
+_TRANSLATORS: dict[str, list[tuple[str, Translator]]] = {}
+
+
+def translates(name: str, *modules: str) -> Callable[[Translator], Translator]:
+    """Makes a function the translator of the class that these modules export under `name`."""
+
+    def register(translator: Translator) -> Translator:
+        _TRANSLATORS.setdefault(name, []).extend((module, translator) for module in modules)
+        return translator
+
+    return register
+
+
+def _translator_of(step: object) -> Translator:
+    name = type(step).__name__
+    for module, translator in _TRANSLATORS.get(name, ()):
+        if getattr(sys.modules.get(module), name, None) is type(step):
+            return translator
+    raise UntranslatableError(
+        f"the daemon has no step like {type_name(step)}", "remove it, or apply it to whole batches"
+    )
