@@ -2,8 +2,7 @@
 
 #include <string.h>
 
-/* Where place `at` of an endless line takes its level from, or -1 for the fill. */
-static int source_of(int at, int size, enum pad_mode mode)
+int pad_source(int at, int size, enum pad_mode mode)
 {
     if (at >= 0 && at < size)
         return at;
@@ -20,7 +19,7 @@ static void pad_span(uint8_t *to, const uint8_t *from, int begin, int end, int s
                      enum pad_mode mode, uint8_t fill)
 {
     for (int x = begin; x < end; x++) {
-        int source = source_of(x, size, mode);
+        int source = pad_source(x, size, mode);
         to[x] = source < 0 ? fill : from[source];
     }
 }
@@ -31,7 +30,7 @@ void pad_image(const struct planes *to, const struct planes *from, int left, int
     for (int c = 0; c < 3; c++) {
         for (int y = 0; y < to->height; y++) {
             uint8_t *out = to->data[c] + y * to->stride;
-            int source = source_of(y - top, from->height, mode);
+            int source = pad_source(y - top, from->height, mode);
             if (source < 0) {
                 memset(out, fill[c], to->width);
                 continue;

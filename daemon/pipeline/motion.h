@@ -43,6 +43,8 @@ struct warp {
     /* For each pixel of row `y` of a mask, the place y * from.width + x of the pixel that it takes,
      * or -1 for the fill. */
     void (*find_sources)(const void *context, int y, int32_t *sources);
+    /* It is affine, and its library repeats boxes and keypoints in the image's reflections. */
+    bool mirrors_objects;
 };
 
 struct motion {
@@ -61,4 +63,5 @@ struct motion {
 /* It keeps any failure to itself, until it is asked for the targets. */
 struct follower {
     void (*follow)(struct follower *follower, const struct motion *motion);
+    void (*end_step)(struct follower *follower, enum library library);
 };

@@ -150,7 +150,11 @@ int step_apply(const struct step *step, struct canvas *canvas, const struct draw
     own.stream = step->stream;
     own.next = 0;
     canvas->library = step->library;
-    return step->type->apply ? step->type->apply(step->op, canvas, &own, err) : 0;
+    if (step->type->apply && step->type->apply(step->op, canvas, &own, err) < 0)
+        return -1;
+    if (canvas->follower)
+        canvas->follower->end_step(canvas->follower, step->library);
+    return 0;
 }
 
 int sequence_apply(const struct sequence *sequence, struct canvas *canvas,
