@@ -49,7 +49,19 @@ among() {
     [[ " ${*:2} " == *" $1 "* ]]
 }
 
+# alone NAME COMMAND... waits until no other ./run has that lock, since they may run side by side.
+alone() (
+    mkdir -p "$root/build"
+    exec 9>"$root/build/$1.lock"
+    flock 9
+    "${@:2}" 9>&-
+)
+
 need_packages() {
+    alone apt install_packages "$@"
+}
+
+install_packages() {
     if ! command -v apt-get >/dev/null; then
         say "There is no apt-get, so trusting that the equivalents of these are installed: $*"
         return
@@ -80,6 +92,10 @@ need_clang() {
 
 # Installs Python packages into $venv, at the versions in pins.txt where this Python can run those.
 need_python() {
+    alone pip install_python "$@"
+}
+
+install_python() {
     if [[ ! -x $python || ! -x $venv/bin/pip ]]; then
         python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
         say "Making a Python environment in $venv"
@@ -134,6 +150,10 @@ compile() {
 }
 
 build() {
+    alone "$1" configure_and_compile "$@"
+}
+
+configure_and_compile() {
     configure "$@"
     compile "$1"
 }

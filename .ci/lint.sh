@@ -1,7 +1,7 @@
 # ./run lint [CHECK]...
 # shellcheck shell=bash disable=SC2154 # see common.sh
 
-all_checks=(format tidy ruff mypy shell)
+all_checks=(format shell tidy ruff mypy)
 
 # The project's files that match these patterns, committed or not, each ended by a NUL.
 sources() {

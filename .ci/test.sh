@@ -3,7 +3,7 @@
 # shellcheck shell=bash disable=SC2154 # see common.sh
 
 all_stages=(release asan tsan clang plain)
-sanitized=("${strict[@]}" -Doptimization=1)
+sanitized=("${strict[@]}" -Doptimization=1 -Ddebug=false -Dc_args=-g1)
 
 # These test Python code and give the daemon nothing that the others do not.
 python_side=(coco cuda_selftest distributions doctor huggingface manifests torch_loader torch_parts views)
@@ -37,6 +37,28 @@ build_release() {
     build release gcc "${strict[@]}"
 }
 
+build_asan() {
+    build asan gcc "${sanitized[@]}" -Db_sanitize=address,undefined
+}
+
+build_tsan() {
+    build tsan gcc "${sanitized[@]}" -Db_sanitize=thread
+}
+
+build_clang() {
+    build clang clang "${strict[@]}" -Ddebug=false
+}
+
+build_plain() {
+    build plain gcc "${strict[@]}" -Ddebug=false -Dx86=false -Dcuda=disabled -Dsystemd=disabled
+}
+
+# On the time that installing and testing leave idle. A stage builds again, and so shows any errors.
+build_ahead() {
+    renice -n 19 -p "$BASHPID"
+    for stage in "${stages[@]}"; do "build_$stage"; done
+}
+
 test_release() {
     build_release
     [[ -e build/release/tests/cuda_driver/libcuda.so.1 ]] ||
@@ -47,7 +69,7 @@ test_release() {
 
 test_asan() {
     build_release
-    build asan gcc "${sanitized[@]}" -Db_sanitize=address,undefined
+    build_asan
     unit_tests asan
     local ignored=("${python_side[@]/#/--ignore=tests/integration/test_}")
     python_tests asan -m 'not slow' tests/integration "${ignored[@]/%/.py}"
@@ -55,19 +77,20 @@ test_asan() {
 
 test_tsan() {
     build_release
-    build tsan gcc "${sanitized[@]}" -Db_sanitize=thread
+    build_tsan
     unit_tests tsan --suite threads
     local files=("${threaded[@]/#/tests/integration/test_}")
-    python_tests tsan "${files[@]/%/.py}"
+    # These compare pixels at length, with the same threads as the others.
+    python_tests tsan -k 'not photos and not simd' "${files[@]/%/.py}"
 }
 
 test_clang() {
-    build clang clang "${strict[@]}"
+    build_clang
     unit_tests clang
 }
 
 test_plain() {
-    build plain gcc "${strict[@]}" -Dx86=false -Dcuda=disabled -Dsystemd=disabled
+    build_plain
     unit_tests plain
 }
 
@@ -83,6 +106,9 @@ fi
 
 need_packages "${build_packages[@]}" "${test_packages[@]}"
 if among clang "${stages[@]}"; then need_clang; fi
+build_ahead &>/dev/null &
+builder=$!
+trap 'kill "$builder" 2>/dev/null || true' EXIT
 need_python albumentations datasets meson meson-python numpy opencv-python-headless pandas pillow \
     psutil pycocotools pytest pytest-timeout pytest-xdist scipy timm torch torchvision
 [[ ${STOKER_TEST_DATA:-} ]] || say "STOKER_TEST_DATA is not set, so tests on real files are skipped"
