@@ -83,11 +83,15 @@ static float near(double value, int attempt)
 
 /* Estimates the terms from the table's ends. FORM_NORMALIZE tries to recover the very mean and
  * deviation that made the table, and divides by multiplying with a reciprocal in two parts. */
-static struct terms guess(enum store_form form, const float *table, int first, int second)
+static struct terms guess(const struct store *store, const float *table, int first, int second)
 {
     double range = (double)table[255] - table[0];
-    if (form == FORM_LINEAR)
+    if (store->form == FORM_LINEAR)
         return (struct terms){near(table[0], second), near(range / 255, first), 0};
+    if (store->unit_rest == PER_LEVEL_TO_256) {
+        float factor = near(range * 256 / 255, first);
+        return (struct terms){near((double)table[0] / factor, second), factor, 0};
+    }
     double deviation = near(1 / range, first), scale = 1 / deviation;
     return (struct terms){near(table[0] * deviation, second), (float)scale,
                           (float)(scale - (float)scale)};
@@ -99,7 +103,7 @@ static bool fit_channel(struct store *store, int channel, const float *table)
         ATTEMPTS = 2 * SEARCH_RADIUS + 1
     };
     for (int attempt = 0; attempt < ATTEMPTS * ATTEMPTS; attempt++) {
-        struct terms terms = guess(store->form, table, attempt / ATTEMPTS, attempt % ATTEMPTS);
+        struct terms terms = guess(store, table, attempt / ATTEMPTS, attempt % ATTEMPTS);
         if (!equals_table(store, channel, terms))
             continue;
         for (int i = channel; i < STORE_TERMS; i += 3) {
@@ -130,7 +134,8 @@ void store_init(struct store *store, enum pixel_type type, enum pixel_layout lay
                 type == PIXEL_UINT8 ? level : element_of(type, table[c * 256 + level]);
     if (type == PIXEL_UINT8 ||
         !(fit(store, FORM_LINEAR, 0, table) || fit(store, FORM_NORMALIZE, PER_LEVEL_REST, table) ||
-          fit(store, FORM_NORMALIZE, 0, table)))
+          fit(store, FORM_NORMALIZE, 0, table) ||
+          fit(store, FORM_NORMALIZE, PER_LEVEL_TO_256, table)))
         store->form = FORM_TABLE;
 }
 

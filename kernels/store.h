@@ -26,9 +26,11 @@ enum store_form {
 };
 
 /* unit = fma(level, PER_LEVEL, level * store.unit_rest). With PER_LEVEL_REST that is level / 255,
- * as in ToTensor. With zero it is level * (1 / 255), as in torchvision's v2 transforms. */
+ * as in ToTensor. With zero it is level * (1 / 255), as in torchvision's v2 transforms.
+ * With PER_LEVEL_TO_256 it is exactly level / 256, for Albumentations' (level - mean) * factor. */
 #define PER_LEVEL (1.0f / 255)
 #define PER_LEVEL_REST ((float)(1.0 / 255 - PER_LEVEL))
+#define PER_LEVEL_TO_256 (1.0f / 256 - PER_LEVEL)
 
 /* A term repeats red, green, blue, so that a vector of interleaved pixels can start at any one. */
 #define STORE_TERMS 18

@@ -1,5 +1,6 @@
 """The steps of a transform. Names, arguments, defaults and pixels are torchvision's on Pillow."""
 
+from . import albumentations as albumentations
 from ._base import Operation as Operation
 from ._geometry import CenterCrop as CenterCrop
 from ._geometry import RandomCrop as RandomCrop
