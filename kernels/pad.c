@@ -1,26 +1,35 @@
 #include "kernels/pad.h"
 
 #include <string.h>
+#include <sys/param.h>
 
-int pad_source(int at, int size, enum pad_mode mode)
+/* Copies from[0], from[-1] and so on. */
+static void reverse(uint8_t *to, const uint8_t *from, int count)
 {
-    if (at >= 0 && at < size)
-        return at;
-    if (mode == PAD_CONSTANT)
-        return -1;
-    if (mode == PAD_EDGE || size == 1)
-        return at < 0 ? 0 : size - 1;
-    int period = mode == PAD_REFLECT ? 2 * size - 2 : 2 * size;
-    int phase = (at % period + period) % period;
-    return phase < size ? phase : period - phase - (mode == PAD_SYMMETRIC);
+    int i = 0;
+    for (uint64_t eight; i + 8 <= count; i += 8) {
+        memcpy(&eight, from - i - 7, 8);
+        eight = __builtin_bswap64(eight);
+        memcpy(to + i, &eight, 8);
+    }
+    for (; i < count; i++)
+        to[i] = from[-i];
 }
 
 static void pad_span(uint8_t *to, const uint8_t *from, int begin, int end, int size,
                      enum pad_mode mode, uint8_t fill)
 {
-    for (int x = begin; x < end; x++) {
-        int source = pad_source(x, size, mode);
-        to[x] = source < 0 ? fill : from[source];
+    if (mode == PAD_CONSTANT || mode == PAD_EDGE) {
+        memset(to + begin, mode == PAD_EDGE ? from[begin < 0 ? 0 : size - 1] : fill, end - begin);
+        return;
+    }
+    for (int x = begin, run; x < end; x += run) {
+        int source = pad_source(x, size, mode), step = pad_source(x + 1, size, mode) - source;
+        run = MIN(end - x, step == 1 ? size - source : step == -1 ? source + 1 : 1);
+        if (step == -1)
+            reverse(to + x, from + source, run);
+        else
+            memcpy(to + x, from + source, run);
     }
 }
 
