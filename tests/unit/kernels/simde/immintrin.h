@@ -52,6 +52,22 @@ static inline __m512i simde_srai_epi32(__m512i a, unsigned count)
 #undef _mm512_srai_epi32
 #define _mm512_srai_epi32 simde_srai_epi32
 
+static inline __m512i simde_cvttps_epi32(__m512 a)
+{
+    return simde_join(_mm256_cvttps_epi32(simde__m512_to_private(a).m256[0]),
+                      _mm256_cvttps_epi32(simde__m512_to_private(a).m256[1]));
+}
+#undef _mm512_cvttps_epi32
+#define _mm512_cvttps_epi32 simde_cvttps_epi32
+
+static inline __m512i simde_mulhi_epu16(__m512i a, __m512i b)
+{
+    return simde_join(_mm256_mulhi_epu16(simde_half(a, 0), simde_half(b, 0)),
+                      _mm256_mulhi_epu16(simde_half(a, 1), simde_half(b, 1)));
+}
+#undef _mm512_mulhi_epu16
+#define _mm512_mulhi_epu16 simde_mulhi_epu16
+
 #undef _mm512_cvtps_ph
 #define _mm512_cvtps_ph(a, rounding)                                                \
     _mm256_setr_m128i(_mm256_cvtps_ph(simde__m512_to_private(a).m256[0], rounding), \

@@ -1,0 +1,133 @@
+/* For kernels that are written once and compiled for AVX2 and for AVX-512. The file that includes
+ * this first defines WIDTH, the bytes of a vector, as 32 or 64. V(add_epi8) is that width's
+ * intrinsic. Unpacking and packing work within 16 bytes at either width, and undo each other. */
+#pragma once
+
+#include <immintrin.h>
+
+#include "kernels/x86/dsp.h"
+
+#if WIDTH == 32
+
+#define V(name) _mm256_##name
+typedef __m256i vector;
+typedef __m256 floats;
+typedef __m256i flags; /* one for each byte, in its top bit */
+#define BITS(name) _mm256_##name##_si256
+
+static inline flags equal(vector a, vector b)
+{
+    return _mm256_cmpeq_epi8(a, b);
+}
+
+static inline flags negative(vector bytes)
+{
+    return bytes;
+}
+
+static inline vector choose(flags which, vector yes, vector no)
+{
+    return _mm256_blendv_epi8(no, yes, which);
+}
+
+/* The same 16 bytes throughout. */
+static inline vector load_sixteen(const void *from)
+{
+    return _mm256_broadcastsi128_si256(_mm_loadu_si128(from));
+}
+
+static inline floats floor_floats(floats values)
+{
+    return _mm256_floor_ps(values);
+}
+
+#else
+
+#define V(name) _mm512_##name
+typedef __m512i vector;
+typedef __m512 floats;
+typedef __mmask64 flags;
+#define BITS(name) _mm512_##name##_si512
+
+static inline flags equal(vector a, vector b)
+{
+    return _mm512_cmpeq_epi8_mask(a, b);
+}
+
+static inline flags negative(vector bytes)
+{
+    return _mm512_movepi8_mask(bytes);
+}
+
+static inline vector choose(flags which, vector yes, vector no)
+{
+    return _mm512_mask_blend_epi8(which, no, yes);
+}
+
+static inline vector load_sixteen(const void *from)
+{
+    return _mm512_broadcast_i32x4(_mm_loadu_si128(from));
+}
+
+static inline floats floor_floats(floats values)
+{
+    return _mm512_roundscale_ps(values, _MM_FROUND_TO_NEG_INF);
+}
+
+#endif
+
+static inline vector load(const void *from)
+{
+    return BITS(loadu)(from);
+}
+
+static inline void store(void *to, vector value)
+{
+    BITS(storeu)(to, value);
+}
+
+static inline vector bytes_of(int value)
+{
+    return V(set1_epi8)((char)value);
+}
+
+static inline vector words_of(int value)
+{
+    return V(set1_epi16)((short)value);
+}
+
+/* Half 0 or 1 of two vectors' bytes, side by side. */
+static inline vector byte_pairs(vector low, vector high, int half)
+{
+    return half ? V(unpackhi_epi8)(low, high) : V(unpacklo_epi8)(low, high);
+}
+
+static inline vector word_pairs(vector low, vector high, int half)
+{
+    return half ? V(unpackhi_epi16)(low, high) : V(unpacklo_epi16)(low, high);
+}
+
+static inline vector half_as_words(vector bytes, int half)
+{
+    return byte_pairs(bytes, bytes_of(0), half);
+}
+
+/* Pairs of levels times two signed bytes, added. */
+static inline vector weigh_bytes(vector pairs, int low, int high)
+{
+    return V(maddubs_epi16)(pairs, words_of((uint8_t)high << 8 | (uint8_t)low));
+}
+
+static inline floats quarter_as_floats(vector bytes, int quarter)
+{
+    static const int32_t firsts[4] = {-256, -255, -254, -253};
+    vector places = V(add_epi32)(load_sixteen(firsts), V(set1_epi32)(4 * quarter));
+    return V(cvtepi32_ps)(V(shuffle_epi8)(bytes, places));
+}
+
+/* Clamps each to a level. */
+static inline vector join_quarters(const vector quarters[4])
+{
+    return V(packus_epi16)(V(packs_epi32)(quarters[0], quarters[1]),
+                           V(packs_epi32)(quarters[2], quarters[3]));
+}
