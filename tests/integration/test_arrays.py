@@ -196,7 +196,7 @@ def test_torchvisions_datasets_give_dataloaders_batches(daemon, tmp_path, monkey
         [v2.ToImage(), v2.ToDtype(torch.float32, True), v2.Normalize(helpers.MEAN, helpers.STD)],
     ],
 )
-def test_steps_that_make_grey_into_colour_are_left_to_pytorch(tmp_path, steps):
+def test_steps_that_make_grey_into_colour_run_in_python(daemon, tmp_path, steps):
     dataset = make_mnist(datasets.MNIST, tmp_path)
     dataset.transform = v2.Compose(steps)
     with pytest.warns(stoker.LoaderWarning, match="grey"):
@@ -206,8 +206,8 @@ def test_steps_that_make_grey_into_colour_are_left_to_pytorch(tmp_path, steps):
 
 def test_pytorch_can_run_a_transform_on_images_in_memory():
     with pytest.warns(stoker.LoaderWarning, match="PyTorch is running"):
-        loader = stoker.torch.DataLoader(stoker.Arrays(RGB), batch_size=20, transform=np.array)
-    assert np.array_equal(next(iter(loader))[0], RGB)
+        loader = stoker.torch.DataLoader(stoker.Arrays(RGB), None, transform=np.array)
+    assert np.array_equal([image for image, _ in loader], RGB)
 
 
 ELEVEN = sorted(map(str, range(11)))

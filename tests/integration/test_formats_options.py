@@ -141,5 +141,5 @@ def test_the_torch_loader_takes_the_options_or_says_that_it_cannot(tmp_path):
     dataset, options = torch_folder(tmp_path, [data]), {"color": "gray", "exif_orientation": True}
     with DataLoader(dataset, **options) as loader:
         assert torch.equal(next(iter(loader))[0][0], TO_TENSOR(pillow_image(data, **options)))
-    with pytest.raises(stoker.UnsupportedError, match="color= needs the daemon.*collate_fn"):
-        DataLoader(dataset, collate_fn=list, color="bgr")
+    with pytest.raises(stoker.UnsupportedError, match="color= needs the daemon.*batch_size=None"):
+        DataLoader(dataset, batch_size=None, color="bgr")

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 SPLIT_STREAM = 65533
 WEIGHTS_STREAM = 65532
+PYTHON_STREAM = 65520
 
 _LOW = np.uint64(0xFFFFFFFF)
 _HALF = np.uint64(32)

@@ -90,8 +90,7 @@ class Pipeline:
     def translate(self, step: object) -> None:
         """Appends whatever a library's `step` amounts to."""
         translator = _translator_of(step)
-        hooks = "_forward_hooks", "_forward_pre_hooks", "forward"
-        if any(getattr(step, "__dict__", {}).get(name) for name in hooks):
+        if has_hook(step):
             raise refuse(step, "has a hook or a forward of its own", "remove that")
         try:
             translator(self, step)
@@ -129,10 +128,25 @@ def translates(name: str, *modules: str) -> Callable[[Translator], Translator]:
     return register
 
 
+def is_exactly(step: object, name: str, *modules: str) -> bool:
+    """Whether its class is the one that any of these modules exports under `name`."""
+    return any(getattr(sys.modules.get(module), name, None) is type(step) for module in modules)
+
+
+def has_hook(step: object) -> bool:
+    hooks = "_forward_hooks", "_forward_pre_hooks", "forward"
+    return any(getattr(step, "__dict__", {}).get(name) for name in hooks)
+
+
+def has_translator(step: object) -> bool:
+    name = type(step).__name__
+    return any(is_exactly(step, name, module) for module, _ in _TRANSLATORS.get(name, ()))
+
+
 def _translator_of(step: object) -> Translator:
     name = type(step).__name__
     for module, translator in _TRANSLATORS.get(name, ()):
-        if getattr(sys.modules.get(module), name, None) is type(step):
+        if is_exactly(step, name, module):
             return translator
     raise UntranslatableError(
         f"the daemon has no step like {type_name(step)}", "remove it, or apply it to whole batches"

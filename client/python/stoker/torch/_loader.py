@@ -3,50 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, Union
 
 import torch
 import torch.utils.data
-from torch.utils.data import (
-    DistributedSampler,
-    IterableDataset,
-    SubsetRandomSampler,
-    default_collate,
-)
+from torch.utils.data import DistributedSampler
 
-from .. import _arguments, ops
-from .._errors import ArgumentError, UnsupportedError, warn
-from ..ops._base import encode, walk
+from .. import _arguments
+from .._errors import ArgumentError, warn
 from ..ops._structure import top_level
-from ..ops._translation import UntranslatableError, type_name
-from ._datasets import (
-    PillowDataset,
-    is_stoker_dataset,
-    pillow_accepts_truncated,
-    require_daemon_formats,
-)
+from ..ops._translation import UntranslatableError
+from ._datasets import is_stoker_dataset
 from ._order import Cursor, Order, ShardSampler, find_ranks, in_process_group
-from ._parts import Parts, holds_stoker_datasets, leaves, replace_leaves
-from ._passes import DaemonPass, Feed, Plan, Stream, TorchPass, find_device, output_dtype
-from ._transforms import translate
+from ._parts import Parts, holds_stoker_datasets, leaves
+from ._passes import Batches, DaemonPass, Stream
+from ._plain import Feed, TorchPass
+from ._plan import LAYOUTS, Plan, is_stoker_steps, make_plan
+from ._python import PythonPass, Workers
+from ._tensors import find_device
 
 _DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.uint8)
-_LAYOUTS = {torch.contiguous_format: "NCHW", torch.channels_last: "NHWC"}
-
-# What the plain DataLoader takes over. Older PyTorch lacks the last.
-_WORKER_ARGUMENTS = (
-    "num_workers",
-    "collate_fn",
-    "pin_memory",
-    "timeout",
-    "worker_init_fn",
-    "multiprocessing_context",
-    "generator",
-    "prefetch_factor",
-    "persistent_workers",
-    "pin_memory_device",
-    "in_order",
-)
 
 # The keywords of stoker.Loader for which PyTorch has a way of its own.
 _PYTORCH_WAYS = {
@@ -58,18 +34,21 @@ _PYTORCH_WAYS = {
 
 _LEAST_CHUNK = 2**16
 
+_Pass = Union[DaemonPass, PythonPass, TorchPass]
+
 
 class DataLoader(torch.utils.data.DataLoader[Any]):
     """PyTorch's DataLoader, with the reading, decoding and augmenting done by the daemon.
 
-    It yields what DataLoader would. What it cannot translate, PyTorch runs, after one warning.
+    It yields what DataLoader would. A step that it cannot translate runs in `num_workers`
+    processes with the steps after it, and a dataset is left to PyTorch, each after one warning.
 
     Args, beyond PyTorch's:
-        transform: for a Stoker dataset, a torchvision transform or a list of stoker.ops.
+        transform: a list of stoker.ops, or for a Stoker dataset any library's transform.
         dtype: round the images to torch.float16 or torch.bfloat16.
         memory_format: torch.contiguous_format or torch.channels_last.
         device: where batches arrive. "cuda" is torch's current GPU at the start of each pass.
-        strict: raise UnsupportedError instead of leaving the work to PyTorch.
+        strict: raise UnsupportedError instead of leaving any step to Python.
         distributed: shard among the ranks, and advance the epoch without set_epoch().
         seed: of the random steps. By default it is drawn from `generator`, else from torch's own.
         rank, world_size: by default the sampler's, else the process group's.
@@ -170,12 +149,13 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         self._files: Parts | None = None
         self._stream: Stream | None = None
         self._plain: tuple[Feed, torch.utils.data.DataLoader[Any]] | None = None
+        self._workers: Workers | None = None  # persistent ones, between passes
         if any(is_stoker_dataset(leaf) and leaf._spatial for leaf in leaves(dataset)):
             warn(
                 "this loader yields -1 for targets: boxes and masks stay in dataset.columns, in "
                 "the original images' coordinates; stoker.Loader gives them with each batch"
             )
-        plan = self._plan()
+        plan = make_plan(self)
         if plan is not None:  # has libstoker check the options, which needs no daemon
             self._open_stream(plan, self.batch_size or 1, *self._order.ranks())
 
@@ -200,7 +180,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         """Leaves the daemon, until another pass begins. Tensors stay valid."""
         if self._stream is not None:
             self._stream.native.close()
-        self._stream = self._plain = None
+        self._stream = self._plain = self._workers = None
 
     def __enter__(self) -> DataLoader:
         return self
@@ -209,26 +189,26 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_files": None, "_stream": None, "_plain": None, "_iterator": None}
+        live = "_files", "_stream", "_plain", "_workers", "_iterator"
+        return {**vars(self), **dict.fromkeys(live)}
 
     # ---- Arguments ----
 
     def _check_arguments(self, dataset: object) -> None:
-        if self.memory_format not in _LAYOUTS:
+        if self.memory_format not in LAYOUTS:
             wanted = "torch.contiguous_format or torch.channels_last"
             raise _arguments.wrong_type("memory_format", wanted, self.memory_format)
         if len(set(map(is_stoker_dataset, leaves(dataset)))) > 1:
             raise ArgumentError("a ConcatDataset cannot mix Stoker's datasets with PyTorch's")
-        if self.transform is not None and not holds_stoker_datasets(dataset):
-            raise ArgumentError("transform= is for Stoker's datasets; give it to this dataset")
-        if self._has_stoker_steps():
+        if self.transform is None or is_stoker_steps(self.transform):
             top_level(self.transform or ())
+        elif not holds_stoker_datasets(dataset):
+            raise ArgumentError(
+                "transform= is for Stoker's datasets, or for stoker.ops; give it to this dataset"
+            )
         elif not callable(self.transform):
             wanted = "a torchvision transform or a list of steps from stoker.ops"
             raise _arguments.wrong_type("transform", wanted, self.transform)
-
-    def _has_stoker_steps(self) -> bool:
-        return self.transform is None or isinstance(self.transform, (list, tuple, ops.Compose))
 
     def _check_sampler(self, sampler: object) -> None:
         if self.distributed and not isinstance(sampler, DistributedSampler):
@@ -246,79 +226,10 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         rank, world_size = find_ranks(self.rank, self.world_size, (None, None))
         return ShardSampler(dataset, rank, world_size, shuffle, (self.seed or 0) % 2**63, self.pad)
 
-    # ---- Who does the work ----
-
-    def _plan(self) -> Plan | None:
-        """None leaves it to PyTorch. Asked at each pass, since scripts change their transforms."""
-        try:
-            return self._translate()
-        except UntranslatableError as error:
-            message = f"{error.cause}. For full speed, {error.remedy}"
-        if self.strict or (holds_stoker_datasets(self.dataset) and self._has_stoker_steps()):
-            raise UnsupportedError(f"the daemon cannot serve this loader: {message}")
-        for name, differs in [
-            ("color", self.color != "rgb"),
-            ("exif_orientation", self.exif_orientation),
-            ("truncated", self.truncated == "accept" and not pillow_accepts_truncated()),
-        ]:
-            if differs:
-                raise UnsupportedError(f"{name}= needs the daemon, but {message}")
-        if self.on_error != "raise":
-            message += f". Until then on_error={self.on_error!r} has no effect"
-        self._warn_once(f"PyTorch is running this loader, without the daemon, because {message}")
-        return None
-
     def _warn_once(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
             warn(message)
-
-    def _translate(self) -> Plan:
-        dataset: Any = self.dataset
-        files = self._files = Parts(dataset, self._files)
-        if self.batch_sampler is None:
-            raise UntranslatableError("batch_size=None asks for single samples", "give it a size")
-        if self.collate_fn is not default_collate:
-            raise UntranslatableError(
-                f"collate_fn is {type_name(self.collate_fn)}",
-                "leave it out, and rework the batch in the training loop",
-            )
-
-        if not (holds_stoker_datasets(dataset) and self._has_stoker_steps()):
-            for each in files.files:
-                require_daemon_formats(each)
-
-        if not holds_stoker_datasets(dataset):
-            steps, made = _translate_all(files)
-        elif self._has_stoker_steps():
-            steps, made = top_level(self.transform or ()), self.dtype or torch.float32
-        else:
-            steps, made = translate(self.transform)
-        dtype = output_dtype(made, self.dtype)
-        options = _arguments.options(
-            dtype=dtype if made == torch.float32 else made,
-            layout=_LAYOUTS[self.memory_format],
-            device=self.device,
-            drop_last=bool(self.batch_size and getattr(self.batch_sampler, "drop_last", False)),
-            on_error=self.on_error,
-            compute=self.compute,
-            cache=self.cache,
-            decode=self.decode,
-            color=self.color,
-            exif_orientation=self.exif_orientation,
-            truncated=self.truncated or ("accept" if pillow_accepts_truncated() else "error"),
-            socket=self.socket,
-        )
-        sampler = getattr(self.batch_sampler, "sampler", None)
-        if self.on_error == "replace" and isinstance(sampler, SubsetRandomSampler):
-            self._warn_once(
-                'on_error="replace" draws from the whole dataset, so a bad file may be replaced '
-                "by a sample that the SubsetRandomSampler holds out; load a Subset instead"
-            )
-        if files.files[0].gray:
-            options.update(_arguments.options(color="gray"))
-        random = any(step._random for step in walk(steps))
-        return Plan(files, encode(steps), options, random, dtype)
 
     def _fingerprint(self) -> str | None:
         try:
@@ -329,10 +240,10 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
 
     # ---- Passes ----
 
-    def _begin(self) -> tuple[Cursor, DaemonPass | TorchPass]:
-        plan, order = self._plan(), self._order
+    def _begin(self) -> tuple[Cursor, _Pass]:
+        plan, order = make_plan(self), self._order
         if plan is not None:
-            plan.options.update(_arguments.options(device=find_device(self.device)))
+            plan.place(find_device(self.device))
         cursor = order.begin()
         last_epoch, self._last_epoch = self._last_epoch, cursor.epoch
         if plan is None:
@@ -348,7 +259,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             drawn = torch.empty((), dtype=torch.int64).random_(generator=self.generator)
             order.seed = int(drawn) if order.seed is None else order.seed
         limit = max(2 * plan.files.listing.size(), _LEAST_CHUNK)
-        return cursor, DaemonPass(self, plan, order, cursor, limit)
+        batches = Batches(self, plan, order, cursor, limit)
+        return cursor, (PythonPass if plan.in_python else DaemonPass)(self, plan, cursor, batches)
 
     def _open_stream(self, plan: Plan, batch_size: int, rank: int, world_size: int) -> Stream:
         shape = _arguments.options(batch_size=batch_size, rank=rank, world_size=world_size)
@@ -358,33 +270,13 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             stream = self._stream = Stream(plan, options)
         return stream
 
-    def _open_plain(self, batches: Iterator[list[Any]]) -> Iterator[Any]:
-        dataset: Any = self.dataset
-        if holds_stoker_datasets(dataset):
-            dataset = replace_leaves(dataset, lambda leaf: PillowDataset(leaf, self.transform))
-        if isinstance(dataset, IterableDataset):
-            return super().__iter__()
-        if self._plain is None or not self.persistent_workers:
-            feed = Feed()
-            options = {
-                name: getattr(self, name) for name in _WORKER_ARGUMENTS if hasattr(self, name)
-            }
-            if self.batch_sampler is None:
-                options.update(batch_size=None, sampler=self.sampler)
-            else:
-                options.update(batch_sampler=feed)
-            self._plain = feed, torch.utils.data.DataLoader(dataset, **options)
-        feed, plain = self._plain
-        feed.batches = batches
-        return iter(plain)
-
 
 class _Iterator(Iterator[Any]):
     """Does nothing until its first next(), since frameworks make iterators that they never use."""
 
     def __init__(self, loader: DataLoader) -> None:
         self._loader = loader
-        self._pass: tuple[Cursor, DaemonPass | TorchPass] | None = None
+        self._pass: tuple[Cursor, _Pass] | None = None
 
     def __len__(self) -> int:
         return len(self._loader)
@@ -398,19 +290,6 @@ class _Iterator(Iterator[Any]):
         except StopIteration:
             self._loader._order.finish(cursor)
             raise
-
-
-def _translate_all(parts: Parts) -> tuple[list[ops.Operation], torch.dtype]:
-    """The one pipeline that the transforms of all the parts amount to."""
-    gray = parts.files[0].gray
-    if any(files.gray != gray for files in parts.files):
-        raise UntranslatableError("the ConcatDataset mixes grey and colour", "use stoker.concat")
-    first, *others = (translate(dataset.transform, gray) for dataset in parts.datasets)
-    if any(other != first for other in others):
-        raise UntranslatableError(
-            "the parts of the ConcatDataset have different transforms", "give them all the same"
-        )
-    return first
 
 
 def _torch_dtype(dtype: object) -> torch.dtype | None:

@@ -87,10 +87,14 @@ class Parts:
         self.listing = self.listing.select(self._places.tobytes())
 
     def targets(self, batch: Batch) -> Any:
-        """What default_collate makes of each sample's target, after its part's target_transform."""
-        readers = list(map(_target_reader, self.datasets, self.files))
-        if not any(readers):
+        """What default_collate makes of the samples' targets."""
+        if not any(map(_target_reader, self.datasets, self.files)):
             return torch.from_numpy(batch.labels)
+        return default_collate(self.sample_targets(batch))
+
+    def sample_targets(self, batch: Batch) -> list[Any]:
+        """Each sample's target, after its part's target_transform."""
+        readers = list(map(_target_reader, self.datasets, self.files))
         places = batch.indices if self._places is None else self._places[batch.indices]
         owners = np.searchsorted(self._starts, places, side="right") - 1
         indices = (places - self._starts[owners]).tolist()
@@ -98,7 +102,7 @@ class Parts:
         for owner, index, label in zip(owners.tolist(), indices, batch.labels.tolist()):
             reader = readers[owner]
             targets.append(reader(index, label) if reader else label)
-        return default_collate(targets)
+        return targets
 
 
 def _target_reader(dataset: Any, files: Files) -> Callable[[int, int], Any] | None:
