@@ -137,6 +137,12 @@ stoker_status stoker_dataset_select(const stoker_dataset *dataset, const int64_t
 stoker_status stoker_dataset_concatenate(const stoker_dataset *const *parts, size_t count,
                                          stoker_dataset **whole);
 
+/* The same samples with boxes, keypoints or masks, which loaders move along with the images. The
+ * bytes are copied. proto/annotations.h gives their format, and the tensors that batches gain.
+ * Selecting, concatenating and saving leave them out, so do this last. */
+stoker_status stoker_dataset_annotate(const stoker_dataset *dataset, const void *annotations,
+                                      size_t size, stoker_dataset **annotated);
+
 /* The dataset less its root, as bytes that live as long as it does, for another process to load. */
 const void *stoker_dataset_save(const stoker_dataset *dataset, size_t *size);
 stoker_status stoker_dataset_load(const char *root, const void *saved, size_t size,

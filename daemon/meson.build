@@ -86,6 +86,7 @@ daemon_sources = cache_sources + codec_sources + files(
 )
 
 daemon_sources += run_command(list_sources, 'pipeline/ops', '*.c', check: true).stdout().split()
+daemon_sources += run_command(list_sources, 'targets', '*.c', check: true).stdout().split()
 daemon_sources += cuda_headers.found() ? files('gpu/card.c', 'gpu/ring.c') : files('gpu/absent.c')
 
 # All but main(), so that unit tests can link it. Nothing refers to an operation's file.

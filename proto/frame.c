@@ -13,7 +13,8 @@ struct header {
 struct outgoing {
     struct outgoing *next;
     size_t size, sent;
-    int fd;
+    int fds[FRAME_MAX_FDS]; /* until they are sent */
+    unsigned fd_count;
     uint8_t data[];
 };
 
@@ -138,19 +139,35 @@ void frame_reader_clear(struct frame_reader *reader)
     *reader = (struct frame_reader){0};
 }
 
+static void close_fds(struct outgoing *frame)
+{
+    while (frame->fd_count > 0)
+        close_fd(&frame->fds[--frame->fd_count]);
+}
+
 int frame_writer_push(struct frame_writer *writer, const ProtobufCMessage *message, int fd,
                       struct error *err)
 {
-    AUTO_CLOSE int owned = fd;
+    return frame_writer_push_all(writer, message, &fd, fd >= 0, err);
+}
+
+int frame_writer_push_all(struct frame_writer *writer, const ProtobufCMessage *message,
+                          const int *fds, unsigned count, struct error *err)
+{
     size_t size = protobuf_c_message_get_packed_size(message);
-    if (size > FRAME_MAX_SIZE)
+    struct header header = {htole32(size), htole32(count)};
+    struct outgoing head = {.size = sizeof(header) + size, .fd_count = count};
+    for (unsigned i = 0; i < count; i++)
+        head.fds[i] = fds[i];
+    struct outgoing *frame = size > FRAME_MAX_SIZE ? NULL : malloc(sizeof(head) + head.size);
+    if (!frame) {
+        close_fds(&head);
+        if (size <= FRAME_MAX_SIZE)
+            return error_no_memory(err);
         return error_set(err, ERROR_ARGUMENT, "a message of %zu bytes is over the limit of %u",
                          size, (unsigned)FRAME_MAX_SIZE);
-    struct header header = {htole32(size), htole32(fd >= 0)};
-    struct outgoing *frame = malloc(sizeof(*frame) + sizeof(header) + size);
-    if (!frame)
-        return error_no_memory(err);
-    *frame = (struct outgoing){.size = sizeof(header) + size, .fd = take_fd(&owned)};
+    }
+    *frame = head;
     memcpy(frame->data, &header, sizeof(header));
     protobuf_c_message_pack(message, frame->data + sizeof(header));
     *(writer->first ? &writer->last->next : &writer->first) = frame;
@@ -163,13 +180,14 @@ static ssize_t send_some(struct outgoing *frame, int socket)
     union control control = {0};
     struct iovec rest = {frame->data + frame->sent, frame->size - frame->sent};
     struct msghdr message = {.msg_iov = &rest, .msg_iovlen = 1};
-    if (frame->fd >= 0) {
+    size_t fds_size = frame->fd_count * sizeof(int);
+    if (fds_size > 0) {
         message.msg_control = &control;
-        message.msg_controllen = CMSG_SPACE(sizeof(int));
-        control.alignment.cmsg_len = CMSG_LEN(sizeof(int));
+        message.msg_controllen = CMSG_SPACE(fds_size);
+        control.alignment.cmsg_len = CMSG_LEN(fds_size);
         control.alignment.cmsg_level = SOL_SOCKET;
         control.alignment.cmsg_type = SCM_RIGHTS;
-        memcpy(control.bytes + CMSG_LEN(0), &frame->fd, sizeof(int));
+        memcpy(control.bytes + CMSG_LEN(0), frame->fds, fds_size);
     }
     return TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL));
 }
@@ -178,7 +196,7 @@ static void drop_first(struct frame_writer *writer)
 {
     struct outgoing *frame = writer->first;
     writer->first = frame->next;
-    close_fd(&frame->fd);
+    close_fds(frame);
     free(frame);
 }
 
@@ -189,7 +207,7 @@ int frame_writer_flush(struct frame_writer *writer, int socket, struct error *er
         ssize_t sent = send_some(frame, socket);
         if (sent < 0)
             return errno == EAGAIN ? 0 : socket_error(err);
-        close_fd(&frame->fd);
+        close_fds(frame);
         frame->sent += sent;
         if (frame->sent == frame->size)
             drop_first(writer);

@@ -47,6 +47,10 @@ struct frame_writer {
 int frame_writer_push(struct frame_writer *writer, const ProtobufCMessage *message, int fd,
                       struct error *err);
 
+/* The same with up to FRAME_MAX_FDS descriptors, none of which is -1. */
+int frame_writer_push_all(struct frame_writer *writer, const ProtobufCMessage *message,
+                          const int *fds, unsigned count, struct error *err);
+
 /* Sends what the socket takes. A peer that has gone is ERROR_DAEMON. */
 int frame_writer_flush(struct frame_writer *writer, int socket, struct error *err);
 

@@ -14,6 +14,7 @@ subdir('ops')
 
 proto_sources = files(
   'address.c',
+  'annotations.c',
   'error.c',
   'frame.c',
   'listing.c',

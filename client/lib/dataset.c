@@ -1,10 +1,12 @@
 #include "client/lib/dataset.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
 #include "client/lib/options.h"
 #include "client/lib/report.h"
+#include "proto/annotations.h"
 #include "proto/frame.h"
 
 #define MAX_NAMES_SIZE (FRAME_MAX_SIZE - MIB)
@@ -53,7 +55,7 @@ static int dataset_new(const char *root, stoker_dataset **made, struct error *er
     if (!dataset)
         return error_no_memory(err);
     dataset->users = 1;
-    dataset->fd = -1;
+    dataset->fd = dataset->annotations_fd = -1;
     return make_absolute(dataset->root, root, err);
 }
 
@@ -65,6 +67,37 @@ static int adopt_listing(stoker_dataset *dataset, int *fd, struct error *err)
     for (size_t i = 0; i < sizeof(dataset->listing.header.fingerprint); i++)
         snprintf(dataset->fingerprint + 2 * i, 3, "%02x", dataset->listing.header.fingerprint[i]);
     return 0;
+}
+
+static int annotate(const stoker_dataset *plain, struct iovec bytes, stoker_dataset **made,
+                    struct error *err)
+{
+    struct annotations checked;
+    if (plain->fd < 0)
+        return error_set(err, ERROR_ARGUMENT, "the dataset is not listed: see stoker_dataset_wait");
+    AUTO_CLOSE int listing = fcntl(plain->fd, F_DUPFD_CLOEXEC, 0);
+    if (listing < 0)
+        return error_from_errno(err, "cannot share the dataset's listing");
+    if (bytes.iov_len == 0)
+        return error_set(err, ERROR_ARGUMENT, "the dataset's annotations are empty");
+    if (dataset_new(plain->root, made, err) < 0 || adopt_listing(*made, &listing, err) < 0)
+        return -1;
+    int fd = (*made)->annotations_fd = memfd_new_constant("stoker-annotations", &bytes, 1, err);
+    if (fd < 0 || annotations_map(&checked, fd, plain->listing.header.samples, err) < 0)
+        return -1;
+    annotations_unmap(&checked);
+    return 0;
+}
+
+stoker_status stoker_dataset_annotate(const stoker_dataset *plain, const void *annotations,
+                                      size_t size, stoker_dataset **result)
+{
+    struct error err;
+    AUTO_DATASET stoker_dataset *dataset = NULL;
+    if (annotate(plain, (struct iovec){(void *)annotations, size}, &dataset, &err) < 0)
+        return report(&err);
+    *result = TAKE(dataset);
+    return STOKER_OK;
 }
 
 static int prepare_listing(const char *root, const char *names, size_t names_size,
@@ -326,6 +359,7 @@ void stoker_dataset_free(stoker_dataset *dataset)
     link_down(&dataset->link);
     listing_unmap(&dataset->listing);
     close_fd(&dataset->fd);
+    close_fd(&dataset->annotations_fd);
     free(dataset->warning);
     free(dataset->names.data);
     free(dataset->image);

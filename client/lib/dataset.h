@@ -12,6 +12,7 @@ struct stoker_dataset {
     struct listing listing;
     char fingerprint[33];
     char *warning;
+    int annotations_fd; /* or -1 */
 
     /* While the daemon lists it. */
     struct link link;

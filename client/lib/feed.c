@@ -67,11 +67,15 @@ static int ask_for_stream(struct feed *feed, struct error *err)
     }
     if (dataset_describe_root(feed->dataset, &root, err) < 0)
         return -1;
-    int listing = fcntl(feed->dataset->fd, F_DUPFD_CLOEXEC, 0);
-    if (listing < 0)
+    open.annotated = feed->dataset->annotations_fd >= 0;
+    AUTO_CLOSE int listing = fcntl(feed->dataset->fd, F_DUPFD_CLOEXEC, 0);
+    AUTO_CLOSE int annotations =
+        open.annotated ? fcntl(feed->dataset->annotations_fd, F_DUPFD_CLOEXEC, 0) : -1;
+    if (listing < 0 || (open.annotated && annotations < 0))
         return error_from_errno(err, "cannot send the dataset's listing");
-    if (session_send(feed->link.session, CLIENT_MESSAGE(open_stream, OPEN_STREAM, &open), listing,
-                     err) < 0)
+    int fds[] = {take_fd(&listing), take_fd(&annotations)};
+    if (session_send_all(feed->link.session, CLIENT_MESSAGE(open_stream, OPEN_STREAM, &open), fds,
+                         open.annotated ? 2 : 1, err) < 0)
         return -1;
     feed->link.fresh = false;
     return 0;

@@ -88,23 +88,29 @@ __attribute__((constructor)) static void watch_forks(void)
     pthread_atfork(take_lock, after_fork_in_parent, after_fork_in_child);
 }
 
-static int send_locked(struct session *session, const Pb__ClientMessage *message, int fd,
-                       struct error *err)
+static int send_locked(struct session *session, const Pb__ClientMessage *message, const int *fds,
+                       unsigned count, struct error *err)
 {
-    if (frame_writer_push(&session->writer, &message->base, fd, err) < 0)
+    if (frame_writer_push_all(&session->writer, &message->base, fds, count, err) < 0)
         return -1;
     struct error later;
     frame_writer_flush(&session->writer, session->socket, &later);
     return 0;
 }
 
+int session_send_all(struct session *session, const Pb__ClientMessage *message, const int *fds,
+                     unsigned count, struct error *err)
+{
+    take_lock();
+    int result = send_locked(session, message, fds, count, err);
+    drop_lock();
+    return result;
+}
+
 int session_send(struct session *session, const Pb__ClientMessage *message, int fd,
                  struct error *err)
 {
-    take_lock();
-    int result = send_locked(session, message, fd, err);
-    drop_lock();
-    return result;
+    return session_send_all(session, message, &fd, fd >= 0, err);
 }
 
 static int say_hello(struct session *session, struct error *err)
@@ -117,7 +123,7 @@ static int say_hello(struct session *session, struct error *err)
     Pb__Hello hello = PB__HELLO__INIT;
     hello.version = PROTOCOL_VERSION;
     hello.cpus = (ProtobufCBinaryData){sizeof(bits), bits};
-    return send_locked(session, CLIENT_MESSAGE(hello, HELLO, &hello), -1, err);
+    return send_locked(session, CLIENT_MESSAGE(hello, HELLO, &hello), NULL, 0, err);
 }
 
 static int dial(struct session *session, const struct sockaddr_un *address, struct error *err)
@@ -299,7 +305,7 @@ static void release_locked(struct session *session, const struct lease *lease)
         memory_unref(TAKE(session->slots[lease->slot]));
     session->held--;
     /* A slot that was silently kept could stall the stream; a new connection cannot. */
-    if (send_locked(session, CLIENT_MESSAGE(release, RELEASE, &release), -1, &err) < 0)
+    if (send_locked(session, CLIENT_MESSAGE(release, RELEASE, &release), NULL, 0, &err) < 0)
         shutdown(session->socket, SHUT_RDWR);
 }
 

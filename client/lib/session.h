@@ -32,6 +32,10 @@ bool session_is_inherited(const struct session *session);
 int session_send(struct session *session, const Pb__ClientMessage *message, int fd,
                  struct error *err);
 
+/* The same with several descriptors. */
+int session_send_all(struct session *session, const Pb__ClientMessage *message, const int *fds,
+                     unsigned count, struct error *err);
+
 #define CLIENT_MESSAGE(member, CASE, body)                                                  \
     (&(Pb__ClientMessage){.base = PROTOBUF_C_MESSAGE_INIT(&pb__client_message__descriptor), \
                           .body_case = PB__CLIENT_MESSAGE__BODY_##CASE,                     \

@@ -2,7 +2,10 @@
 
 #include <stdio.h>
 
+#include "proto/frame.h"
+
 #define COLUMNS 3 /* labels, indices, valid */
+#define MAX_SMALL_BYTES (FRAME_MAX_SIZE / 4 * 3)
 
 struct bad_samples {
     Pb__BadSample items[MAX_BAD_SAMPLES];
@@ -19,6 +22,7 @@ struct tensors {
     struct tensor *items;
     Pb__Tensor **pointers;
     size_t count;
+    uint64_t small_bytes;
 };
 
 static size_t list_bad_samples(struct bad_samples *list, const struct batch *batch)
@@ -86,6 +90,11 @@ static int add_small(struct tensors *tensors, const struct batch *batch, unsigne
     struct shape shape = batch->outcomes[0].pieces[k].shape;
     for (uint32_t i = 1; i < batch->work.count; i++)
         shape.sides[0] += batch->outcomes[i].pieces[k].shape.sides[0];
+    if ((tensors->small_bytes += piece_bytes(output, &shape)) > MAX_SMALL_BYTES)
+        return error_set(err, ERROR_ARGUMENT,
+                         "with its %s, a batch has over %.0f MiB of values beside its images and "
+                         "masks; use a smaller batch_size",
+                         output->name, in_mib(MAX_SMALL_BYTES));
     struct tensor *tensor = add_tensor(tensors, output->name, output->dtype, 0, shape);
     ProtobufCBinaryData *data = &tensor->message.data;
     if (!(data->data = tensor->joined = malloc(piece_bytes(output, &shape) + 1)))

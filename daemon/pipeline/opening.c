@@ -92,13 +92,15 @@ static void answer(struct task *task)
 }
 
 static int begin_opening(struct stream *stream, const Pb__OpenStream *open, int listing_fd,
-                         struct error *err)
+                         int annotations_fd, struct error *err)
 {
     struct source *source = &stream->source;
     stream->batch_size = open->batch_size;
     if (root_from_wire(&source->root, open->root, err) < 0 ||
         listing_map(&source->listing, listing_fd, err) < 0 ||
-        plan_init(&source->plan, open, source->engine->cpu, err) < 0 ||
+        (open->annotated && annotations_map(&source->annotations, annotations_fd,
+                                            source->listing.header.samples, err) < 0) ||
+        plan_init(&source->plan, open, &source->annotations, source->engine->cpu, err) < 0 ||
         check_batch_size(stream, err) < 0 || (open->gpu && note_gpu(stream, open->gpu, err) < 0))
         return -1;
     AUTO_FREE struct opening *opening = calloc(1, sizeof(*opening));
@@ -113,10 +115,11 @@ static int begin_opening(struct stream *stream, const Pb__OpenStream *open, int 
     return 0;
 }
 
-void stream_open(struct stream *stream, pid_t pid, const Pb__OpenStream *open, int listing_fd)
+void stream_open(struct stream *stream, pid_t pid, const Pb__OpenStream *open, int listing_fd,
+                 int annotations_fd)
 {
     struct error err;
     stream->pid = pid;
-    if (begin_opening(stream, open, listing_fd, &err) < 0)
+    if (begin_opening(stream, open, listing_fd, annotations_fd, &err) < 0)
         outbox_fail(stream->outbox, &err, 0);
 }

@@ -1,6 +1,7 @@
 #include "daemon/pipeline/plan.h"
 
 #include "daemon/pipeline/known.h"
+#include "proto/operation.h"
 
 static int check_options(const Pb__OpenStream *open, struct error *err)
 {
@@ -76,6 +77,11 @@ static int find_fan(const Pb__OpenStream *open, size_t *step, struct fan *fan, s
         *fan = (struct fan){.views = UINT_MAX};
         if (step_count_views(open->transform[*step], fan, err) < 0)
             return -1;
+        if (fan->views != UINT_MAX && open->annotated)
+            return error_set(err, ERROR_UNSUPPORTED,
+                             "%s makes several views, which boxes and masks cannot follow; pass "
+                             "targets=() to load the images alone",
+                             operation_title(operation_find(open->transform[*step]->name)));
         if (fan->views != UINT_MAX)
             return op_within("the number of views", fan->views, 1, MAX_VIEWS, err);
     }
@@ -112,7 +118,8 @@ static int prepare_steps(struct plan *plan, const Pb__OpenStream *open, struct o
     return 0;
 }
 
-int plan_init(struct plan *plan, const Pb__OpenStream *open, unsigned cpu, struct error *err)
+int plan_init(struct plan *plan, const Pb__OpenStream *open, const struct annotations *annotations,
+              unsigned cpu, struct error *err)
 {
     *plan = (struct plan){.reduce = open->decode == PB__DECODE__DECODE_FAST};
     if (check_options(open, err) < 0)
@@ -127,7 +134,11 @@ int plan_init(struct plan *plan, const Pb__OpenStream *open, unsigned cpu, struc
     for (int c = 0; c < 3; c++)
         for (int level = 0; level < 256; level++)
             outlook.table[c][level] = (float)level / 255;
-    return prepare_steps(plan, open, &outlook, err);
+    if (target_outputs_add_objects(&plan->targets, &plan->outputs, annotations, err) < 0 ||
+        prepare_steps(plan, open, &outlook, err) < 0)
+        return -1;
+    return target_outputs_add_masks(&plan->targets, &plan->outputs, annotations,
+                                    plan->views->output, err);
 }
 
 void plan_clear(struct plan *plan)
@@ -150,11 +161,12 @@ static int finish_view(const struct plan_view *view, struct canvas *canvas,
 }
 
 int plan_run(const struct plan *plan, struct decoder *decoder, const struct draws *draws,
-             const struct pieces *pieces, struct error *err)
+             const struct pieces *pieces, struct follower *follower, struct error *err)
 {
     struct canvas canvas, fork;
     canvas_init(&canvas, decoder, plan->reduce);
     canvas.pieces = pieces;
+    canvas.follower = follower;
     if (sequence_apply(&plan->shared, &canvas, draws, err) < 0)
         return -1;
     if (plan->view_count == 1)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/pipeline/sequence.h"
+#include "daemon/targets/outputs.h"
 
 #define MAX_VIEWS 32
 
@@ -18,14 +19,17 @@ struct plan {
     struct plan_view *views;
     unsigned view_count;
     struct outputs outputs;
+    struct target_outputs targets;
     struct decode_options decoding;
     bool reduce; /* decode="fast" */
 };
 
 /* Refuses, by name, whatever in `open` this daemon does not know. Clear the plan either way. */
-int plan_init(struct plan *plan, const Pb__OpenStream *open, unsigned cpu, struct error *err);
+int plan_init(struct plan *plan, const Pb__OpenStream *open, const struct annotations *annotations,
+              unsigned cpu, struct error *err);
 void plan_clear(struct plan *plan);
 
-/* Makes a sample's pieces from an open decoder. Of `draws`, the seed, epoch and position count. */
+/* Makes a sample's pieces from an open decoder. Of `draws`, the seed, epoch and position count. The
+ * follower may be NULL. */
 int plan_run(const struct plan *plan, struct decoder *decoder, const struct draws *draws,
-             const struct pieces *pieces, struct error *err);
+             const struct pieces *pieces, struct follower *follower, struct error *err);

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "daemon/targets/deliver.h"
+
 /* Files are read together up to this many bytes, so that large ones do not multiply memory. */
 #define WAVE_BYTES (2 * MIB)
 /* Of a larger sample that has an index, the head is read first and then what the crop needs. For a
@@ -188,13 +190,15 @@ static const uint8_t *fetch_part(void *context, size_t offset, size_t size, stru
     return NULL;
 }
 
-static int transform(const struct source *source, struct decoder *decoder, struct sample *sample,
-                     struct error *err)
+static int transform(const struct source *source, struct worker *worker, struct decoder *decoder,
+                     struct sample *sample, struct error *err)
 {
     if (sample->census)
         return census_take(sample->census, decoder, err);
     struct pieces pieces = {&source->plan.outputs, &source->engine->budget, sample->pieces};
-    return plan_run(&source->plan, decoder, &sample->draws, &pieces, err);
+    if (source->annotations.header.targets)
+        return deliver_with_targets(source, worker, sample, decoder, &pieces, err);
+    return plan_run(&source->plan, decoder, &sample->draws, &pieces, NULL, err);
 }
 
 static struct decoder make_decoder(struct loading *loading)
@@ -246,7 +250,7 @@ static bool decode(const struct source *source, struct worker *worker, struct sa
     struct loading loading = {source, worker, sample};
     struct decoder decoder = make_decoder(&loading);
     if (open_decoder(&loading, &decoder) == 0 && !only_indexed(sample) &&
-        transform(source, &decoder, sample, &sample->error) == 0)
+        transform(source, worker, &decoder, sample, &sample->error) == 0)
         tally_decode(&worker->tally, decoder.path, decoder.declined);
     sample->narrowed = decoder.narrowed;
     decoder_close(&decoder);

@@ -13,6 +13,7 @@ struct source {
     struct root root;
     int root_fd;
     struct listing listing;
+    struct annotations annotations;
     struct plan plan;
     struct gpu_ring *gpu; /* if the slots that are lent are GPU memory */
 };

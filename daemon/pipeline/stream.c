@@ -113,6 +113,7 @@ static void free_when_quiet(struct stream *stream)
     ring_clear(&stream->ring);
     plan_clear(&stream->source.plan);
     listing_unmap(&stream->source.listing);
+    annotations_unmap(&stream->source.annotations);
     close_fd(&stream->source.root_fd);
     struct error ignored;
     stream->closing = (struct task){.run = close_gpu, .finish = close_timer, .name = "close"};

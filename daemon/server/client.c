@@ -70,7 +70,7 @@ static int greet(struct client *client, const Pb__Hello *hello, struct error *er
     return 0;
 }
 
-static int open_stream(struct client *client, const Pb__OpenStream *open, int listing,
+static int open_stream(struct client *client, const Pb__OpenStream *open, const int fds[2],
                        struct error *err)
 {
     if (client->stream)
@@ -78,7 +78,7 @@ static int open_stream(struct client *client, const Pb__OpenStream *open, int li
     if (!(client->stream = stream_new(&client->server->engine, &client->outbox)))
         return error_no_memory(err);
     server_clients_changed(client->server);
-    stream_open(client->stream, client->pid, open, listing);
+    stream_open(client->stream, client->pid, open, fds[0], fds[1]);
     return 0;
 }
 
@@ -119,10 +119,11 @@ static int check_stream(const struct client *client, struct error *err)
 }
 
 /* A failure ends the connection. Whatever spares it is answered further down. */
-static int dispatch(struct client *client, const Pb__ClientMessage *message, int fd,
+static int dispatch(struct client *client, const Pb__ClientMessage *message, const int *fds,
                     struct error *err)
 {
     struct server *server = client->server;
+    int fd = fds[0];
     if (client->greeted == (message->body_case == PB__CLIENT_MESSAGE__BODY_HELLO))
         return error_set(err, ERROR_PROTOCOL, "Hello must come first, and only once");
     switch (message->body_case) {
@@ -132,7 +133,7 @@ static int dispatch(struct client *client, const Pb__ClientMessage *message, int
     case PB__CLIENT_MESSAGE__BODY_LIST_SHARDS:
         return scans_join(&server->scans, &client->scan, message, err);
     case PB__CLIENT_MESSAGE__BODY_OPEN_STREAM:
-        return open_stream(client, message->open_stream, fd, err);
+        return open_stream(client, message->open_stream, fds, err);
     case PB__CLIENT_MESSAGE__BODY_REQUEST:
         return check_stream(client, err)
                    ?: stream_request(client->stream, message->request, fd, err);
@@ -166,7 +167,7 @@ static int handle_frame(struct client *client, struct error *err)
     if (!message)
         return error_set(err, ERROR_PROTOCOL, "a frame of %zu bytes is not a Stoker message",
                          frame.size);
-    result = dispatch(client, message, frame.fds[0], err);
+    result = dispatch(client, message, frame.fds, err);
     pb__client_message__free_unpacked(message, NULL);
     return result < 0 ? -1 : 1;
 }

@@ -14,7 +14,6 @@ from pycocotools.coco import COCO
 
 import stoker
 from helpers import decode, picture, real_data, save_jpeg
-from stoker import ops
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
 
@@ -80,7 +79,7 @@ def assert_as_pycocotools(images, annotations):
                 assert found["keypoints"][k].ravel().tolist() == each["keypoints"]
 
 
-def test_polygons_and_runs_are_drawn_as_pycocotools_draws_them(write):
+def test_polygons_and_runs_are_drawn_as_pycocotools_draws_them(daemon, write):
     random, content = np.random.default_rng(0), document()
     for number in range(300):
         corners = random.uniform(-15, 55, (number % 3 + 1, random.integers(3, 9), 2))
@@ -93,6 +92,9 @@ def test_polygons_and_runs_are_drawn_as_pycocotools_draws_them(write):
         first = content["annotations"][0]
         content["annotations"].append({**first, "id": number + 3, "segmentation": shape})
     assert_as_pycocotools(*write(content))
+    dataset = stoker.Coco(*write(content))
+    (batch,) = stoker.Loader(dataset, batch_size=2)
+    assert np.array_equal(batch.columns["masks"][1], dataset.columns["masks"][1])
 
 
 @pytest.mark.parametrize("name", ["instances", "person_keypoints", "captions"])
@@ -142,22 +144,6 @@ def test_a_wrong_annotation_is_named(write, old, new, message):
         stoker.Coco(*write(json.dumps(document()).replace(old, new))).columns["masks"][1]
 
 
-def test_coordinates_are_refused_once_the_images_have_moved(daemon, write):
-    whole = stoker.Coco(*write(document()))
-    dataset = stoker.concat([whole.subset([1]), whole])
-    (batch,) = stoker.Loader(dataset, [ops.Normalize(0, 1)], batch_size=3, ragged=True)
-    assert [len(boxes) for boxes in batch.columns["boxes"]] == [2, 0, 2]
-    (batch,) = stoker.Loader(dataset, [ops.RandomHorizontalFlip()], batch_size=3)
-    assert batch.columns["labels"][0].tolist() == [1, 0]
-    for name in ("boxes", "masks", "keypoints", "area"):
-        with pytest.raises(stoker.UnsupportedError, match="original images' coordinates"):
-            batch.columns[name]
-    with pytest.raises(stoker.UnsupportedError, match="turns them"):
-        next(iter(stoker.Loader(dataset, batch_size=1, exif_orientation=True))).columns["boxes"]
-    with pytest.warns(stoker.LoaderWarning, match="yields -1 for targets"):
-        stoker.torch.DataLoader(dataset)
-
-
 def test_segmentation_from_a_coco_file(write):
     dataset = stoker.Segmentation(*write(document()))
     expected = np.zeros((HEIGHT, WIDTH), np.uint8)
@@ -193,13 +179,16 @@ def test_mask_files_give_class_indices(daemon, tmp_path, monkeypatch):
     (tmp_path / "masks/._x.png").touch()
     (tmp_path / "masks/0/up").symlink_to("..")
     dataset = stoker.Segmentation(tmp_path / "images", tmp_path / "masks")
-    batch, colours = stoker.Loader(dataset, batch_size=5, dtype="uint8")
-    assert [mask.tolist() for mask in batch.columns["mask"]] == [INDICES.tolist()] * 5
+    (batch,) = stoker.Loader(dataset.subset(range(5)), batch_size=5, dtype="uint8")
+    for masks in (batch.columns["mask"], dataset.columns["mask"][:5]):
+        assert [mask.tolist() for mask in masks] == [INDICES.tolist()] * 5
     assert np.array_equal(np.asarray(batch.images)[2], decode(tmp_path / "images/2/x.1.JPG"))
-    with pytest.raises(stoker.SampleError, match="5/x.1.png: it has colours"):
-        colours.columns["mask"]
-    with pytest.raises(stoker.UnsupportedError, match="coordinates"):
-        next(iter(stoker.Loader(dataset, [ops.Resize(2)], batch_size=1))).columns["mask"]
+    for read in (
+        lambda: dataset.columns["mask"][5],
+        lambda: list(stoker.Loader(dataset, batch_size=6)),
+    ):
+        with pytest.raises(stoker.SampleError, match="5/x.1.png: it has colours"):
+            read()
     monkeypatch.setitem(sys.modules, "PIL", None)
     with pytest.raises(stoker.UnsupportedError, match="needs Pillow"):
         dataset.columns["mask"][0]

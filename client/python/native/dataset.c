@@ -218,6 +218,19 @@ static PyObject *concatenate(PyObject *Py_UNUSED(type), PyObject *args)
     return status == STOKER_OK ? wrap(handle) : raise_last_error(status);
 }
 
+static PyObject *annotate(PyObject *self, PyObject *args)
+{
+    const char *bytes;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "y#", &bytes, &size))
+        return NULL;
+    stoker_dataset *handle;
+    PyThreadState *thread = PyEval_SaveThread();
+    stoker_status status = stoker_dataset_annotate(dataset_handle(self), bytes, size, &handle);
+    PyEval_RestoreThread(thread);
+    return status == STOKER_OK ? wrap(handle) : raise_last_error(status);
+}
+
 static PyObject *size(PyObject *self, PyObject *Py_UNUSED(args))
 {
     return PyLong_FromSize_t(stoker_dataset_size(dataset_handle(self)));
@@ -347,6 +360,7 @@ static PyMethodDef methods[] = {
     {"check", check_images, METH_VARARGS, NULL},
     {"save", save, METH_NOARGS, NULL},
     {"select", select_samples, METH_VARARGS, NULL},
+    {"annotate", annotate, METH_VARARGS, NULL},
     {"size", size, METH_NOARGS, NULL},
     {"root", root, METH_NOARGS, NULL},
     {"fingerprint", fingerprint, METH_NOARGS, NULL},

@@ -6,7 +6,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from . import _native, ops
-from ._batch import Batch, Tensor
+from ._batch import Batch
 from ._datasets import (
     Arrays,
     Coco,
@@ -36,6 +36,7 @@ from ._errors import (
     WaitTimeoutError,
 )
 from ._loader import Loader
+from ._tensor import Tensor
 
 __version__ = _native.version
 

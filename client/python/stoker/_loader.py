@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from . import _arguments, _native, ops
+from . import _arguments, _native, _targets, ops
 from ._batch import Batch
 from ._datasets import Dataset
 from ._errors import ArgumentError, ArgumentTypeError
 from ._orders import Given, Weighted
-from .ops._base import encode, view_count, walk
+from .ops._base import encode, view_count
 from .ops._structure import top_level
 
 pass_numbers = itertools.count(1)
@@ -38,6 +38,8 @@ class Loader:
         dtype: "float16", "bfloat16" or "float32" for levels / 255, then Normalize; or "uint8".
         layout: "NHWC" or "NCHW".
         ragged: give a list of images, so that their sizes may differ.
+        targets: which of the dataset's "boxes", "keypoints", "masks" and "mask" to make. By
+            default all.
         on_error: "raise" a SampleError for a bad file, or "replace" it and warn.
         compute: "auto", or "cpu", which is the same.
         cache: "auto" or "none". With both, every epoch decodes the files.
@@ -68,6 +70,7 @@ class Loader:
         dtype: object = "float16",
         layout: str = "NHWC",
         ragged: bool = False,
+        targets: Iterable[str] | None = None,
         on_error: str = "raise",
         compute: str = "auto",
         cache: str = "auto",
@@ -124,11 +127,10 @@ class Loader:
         self._ragged = bool(ragged)
         steps = top_level(transform)
         self._views = view_count(steps)
-        self._settings = dataset._listing, encode(steps), options
+        self._targets = _targets.choose(dataset, targets)
+        self._settings = _targets.listing_with(dataset, self._targets), encode(steps), options
         self._stream = _native.Loader(*self._settings)
         self._batch_size, self._drop_last = int(batch_size), bool(drop_last)
-        moved = exif_orientation or any(step._moves_pixels for step in walk(steps))
-        self._stale = dataset._spatial if moved else frozenset()
         if weights is not None:
             self._order = Weighted(dataset, weights, epoch_size, int(rank), int(world_size))
         try:
@@ -258,7 +260,7 @@ class _Pass(Iterator[Batch]):
         if lent is None:
             self._over = True
             raise StopIteration
-        batch = Batch(lent, loader._ragged, loader.dataset, loader._stale, loader._views)
+        batch = Batch(lent, loader._ragged, loader.dataset, loader._targets, loader._views)
         if self._before_padding is not None:
             batch.valid[self._before_padding :] = False
             self._before_padding = max(self._before_padding - len(batch), 0)

@@ -56,6 +56,8 @@ static int prepare(void *op, const void *message, struct outlook *outlook, struc
         op_fill(crop->border.fill, given->fill, given->n_fill, outlook, err) < 0)
         return -1;
     crop->border.mode = modes[given->padding_mode];
+    crop->border.fills_masks = given->masks_case;
+    crop->border.mask_fill = given->mask_fill;
     crop->pad_if_needed = given->pad_if_needed;
     if (outlook->size.width && too_small(outlook->size, crop))
         return refuse(outlook->size, crop, ERROR_ARGUMENT, err);

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from .. import _arguments, _native
 from .._errors import ArgumentError, SampleIndexError
 from . import columns as _columns
+from .annotations import Annotations
 from .columns import Indices, Values
 
 
@@ -50,8 +51,7 @@ class Dataset:
     "label", which then takes their place.
     """
 
-    # The columns that are in the original image's coordinates, such as boxes and masks.
-    _spatial: frozenset[str] = frozenset()
+    _annotations: Annotations | None = None  # of the columns that follow the geometry
 
     def __init__(
         self,
@@ -111,6 +111,31 @@ class Dataset:
         from .views import split
 
         return split(self, sizes, seed, stratify)
+
+    def annotate(
+        self,
+        *,
+        boxes: Any = None,
+        keypoints: Any = None,
+        mask: Any = None,
+        ignore_index: int = 255,
+        **per_object: Any,
+    ) -> Dataset:
+        """The same samples with targets, which loaders move along with the images.
+
+        Args, each with an entry for every image:
+            boxes: [n, 4], as left, top, right and bottom in pixels.
+            keypoints: [n, k, 2], or [n, k, 3] with a visibility that is 0 for a missing point.
+            mask: the path of a file of class indices, absolute or relative to the root.
+                `ignore_index` is the class of the pixels that steps add.
+            per_object: any other columns with n values, such as labels=.
+        """
+        from .annotated import Annotated
+
+        given = {"boxes": boxes, "keypoints": keypoints, **per_object}
+        return Annotated(
+            self, {n: v for n, v in given.items() if v is not None}, mask, ignore_index
+        )
 
     def check(
         self,

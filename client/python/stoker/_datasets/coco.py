@@ -14,6 +14,16 @@ from numpy.typing import NDArray
 from .. import _arguments, _native
 from .._errors import DatasetError
 from . import masks
+from .annotations import (
+    OBJECT,
+    PACKED_RUNS,
+    PART,
+    POLYGON,
+    RUNS,
+    Annotations,
+    PerImage,
+    sample_table,
+)
 from .base import Dataset
 from .cells import Text, shown, to_cell
 from .columns import Column, Indices, Values, take
@@ -23,6 +33,7 @@ from .textfile import TextFile
 
 MAX_PIXELS = 2**30  # of one mask
 _MAX_NUMBER = 1e15
+_CHUNK = 2**16
 
 
 def _numbers(name: str, values: Any, multiple: int = 1) -> array[float]:
@@ -60,35 +71,15 @@ def _id_column(identifiers: list[Any]) -> Values:
     return Text(map(str, identifiers))
 
 
-class _PerImage(Column):
-    """Each image's share of the values that there are per annotation."""
-
-    def __init__(self, values: Values, order: Indices, starts: Indices) -> None:
-        self._values = values
-        self._order = order  # the annotations, by image
-        self._starts = starts
-
-    def __len__(self) -> int:
-        return len(self._starts) - 1
-
-    def members(self, index: int) -> Indices:
-        return self._order[self._starts[index] : self._starts[index + 1]]
-
-    def take(self, indices: Indices) -> Values:
-        return [take(self._values, self.members(index)) for index in indices.tolist()]
-
-
 class _Shapes:
-    """Every annotation's segmentation, as it is written."""
+    """Gathers every annotation's segmentation."""
 
     def __init__(self) -> None:
-        self._coordinates = array("d")
-        self._polygon_starts = array("q", [0])
-        self._first_polygons = array("q", [0])
-        self._runs: dict[int, str | Indices] = {}
-
-    def any(self) -> bool:
-        return bool(self._coordinates or self._runs)
+        self._coordinates = array("d")  # those that are not among the numbers yet
+        self._numbers = array("i")
+        self._text = bytearray()
+        self._parts = array("q")  # first, count and kind
+        self._first_parts = array("q", [0])
 
     def add(self, shape: Any, size: tuple[int, int]) -> None:
         if shape and not 0 < size[0] * size[1] <= MAX_PIXELS:
@@ -98,52 +89,76 @@ class _Shapes:
         elif shape:
             nested = isinstance(shape, list) and isinstance(shape[0], list)
             for polygon in filter(None, shape if nested else [shape]):
+                first = len(self._numbers) + len(self._coordinates)
                 self._coordinates.extend(_numbers("polygon", polygon, 2))
-                self._polygon_starts.append(len(self._coordinates))
-        self._first_polygons.append(len(self._polygon_starts) - 1)
+                self._parts.extend((first, len(polygon), POLYGON))
+        if len(self._coordinates) > _CHUNK:
+            self._round()
+        self._first_parts.append(len(self._parts) // 3)
+
+    def _round(self) -> None:
+        corners = masks.on_fine_grid(np.array(self._coordinates))
+        self._numbers.frombytes(corners.astype(np.int32).tobytes())
+        self._coordinates = array("d")
 
     def _add_runs(self, shape: dict[str, Any], size: tuple[int, int]) -> None:
         if tuple(_numbers("size", shape["size"])) != size:
             raise ValueError(f"its mask's size {shape['size']} is not the image's, {list(size)}")
         runs = shape["counts"]
-        if not isinstance(runs, str):
-            runs = np.array(_numbers("counts", runs)).astype(np.int64)
-            masks.run_toggles(runs, *size)
-        self._runs[len(self._first_polygons) - 1] = runs
+        if isinstance(runs, str):
+            self._parts.extend((len(self._text), len(runs), PACKED_RUNS))
+            self._text += runs.encode() if runs.isascii() else b"~" * len(runs)
+            return
+        runs = np.array(_numbers("counts", runs)).astype(np.int64)
+        masks.run_toggles(runs, *size)
+        self._round()
+        self._parts.extend((len(self._numbers), len(runs), RUNS))
+        self._numbers.frombytes(runs.astype(np.int32).tobytes())
 
-    def toggles(self, number: int, height: int, width: int) -> Iterator[Indices]:
-        """Of each of the parts whose union is this annotation's mask."""
-        runs = self._runs.get(number)
-        if runs is not None:
-            lengths = masks.decode_runs(runs) if isinstance(runs, str) else runs
-            yield masks.run_toggles(lengths, height, width)
-        for polygon in range(*self._first_polygons[number : number + 2]):
-            start, end = self._polygon_starts[polygon : polygon + 2]
-            yield masks.polygon_toggles(np.array(self._coordinates[start:end]), height, width)
+    def tables(self, order: Indices) -> dict[str, Any]:
+        """As Annotations has them, with the objects in this order."""
+        self._round()
+        objects, parts = np.zeros(len(order), OBJECT), np.zeros(len(self._parts) // 3, PART)
+        objects["first"] = np.array(self._first_parts)[order]
+        objects["count"] = np.diff(self._first_parts)[order]
+        parts["first"], parts["count"], parts["kind"] = np.array(self._parts).reshape(-1, 3).T
+        numbers = np.frombuffer(self._numbers, np.int32)
+        return {"objects": objects, "parts": parts, "numbers": numbers, "text": bytes(self._text)}
 
 
 class InstanceMasks(Column):
     """For each image, uint8 [objects, height, width], drawn when it is asked for."""
 
-    def __init__(self, name: str, shapes: _Shapes, objects: _PerImage, sizes: Indices) -> None:
+    def __init__(self, name: str, annotations: Annotations, order: Indices) -> None:
         self._name = name
-        self._shapes = shapes
-        self._objects = objects
-        self._sizes = sizes
+        self._all = annotations
+        self._order = order  # each object's place in the file
 
     def __len__(self) -> int:
-        return len(self._sizes)
+        return len(self._all.samples)
+
+    def _toggles(self, number: int, height: int, width: int) -> Iterator[Indices]:
+        """Of each of the parts whose union is this object's mask."""
+        _, start, parts, _ = self._all.objects[number].item()
+        for first, count, kind in self._all.parts[start : start + parts].tolist():
+            if kind == PACKED_RUNS:
+                runs = masks.decode_runs(self._all.text[first : first + count].decode())
+                yield masks.run_toggles(runs, height, width)
+            else:
+                find = masks.polygon_toggles if kind == POLYGON else masks.run_toggles
+                yield find(self._all.numbers[first : first + count].astype(np.int64), height, width)
 
     def _draw(self, index: int) -> NDArray[np.uint8]:
-        height, width = self._sizes[index].tolist()
-        numbers = self._objects.members(index).tolist()
-        result = np.zeros((len(numbers), height, width), np.uint8)
-        for mask, number in zip(result, numbers):
+        first, count, _, size = self._all.samples[index].item()
+        width, height = size.tolist()
+        result = np.zeros((count, height, width), np.uint8)
+        for number, mask in enumerate(result, first):
             try:
-                for toggles in self._shapes.toggles(number, height, width):
+                for toggles in self._toggles(number, height, width):
                     np.maximum(mask, masks.fill(toggles, height, width), out=mask)
             except ValueError as error:
-                raise DatasetError(f"{self._name}, annotations[{number}]: {error}") from None
+                place = self._order[number]
+                raise DatasetError(f"{self._name}, annotations[{place}]: {error}") from None
         return result
 
     def take(self, indices: Indices) -> Values:
@@ -240,45 +255,62 @@ class _Reader:
             self._keypoints[len(self._owners)] = _numbers("keypoints", record["keypoints"], 3)
         self._shapes.add(record.get("segmentation"), size)
 
-    def _per_image(self, owners: array[int]) -> Callable[[Values], _PerImage]:
+    def _per_image(self, owners: array[int]) -> Callable[[Values], PerImage]:
         indices = np.array(owners, np.int64)
         order = np.argsort(indices, kind="stable")
         starts = np.searchsorted(indices[order], np.arange(len(self.images) + 1))
-        return lambda values: _PerImage(values, order, starts)
+        return lambda values: PerImage(values, order, starts)
 
-    def columns(self) -> dict[str, Values]:
+    def columns(self) -> tuple[dict[str, Values], Annotations | None]:
         sizes = np.array([self.images[each][2] for each in self.image_ids], np.int64)
         columns: dict[str, Values] = {"image_id": _id_column(self.image_ids), "size": sizes}
         if self._captions:
             columns["captions"] = self._per_image(self._caption_owners)(Text(self._captions))
         if self._captions and not self._owners:
-            return columns
+            return columns, None
         grouped = self._per_image(self._owners)
         facts = np.array(self._facts).reshape(-1, 7)
         labels = facts[:, 6].astype(np.int64)
-        columns["boxes"] = objects = grouped(facts[:, :4].astype(np.float32))
+        columns["boxes"] = boxes = grouped(facts[:, :4].astype(np.float32))
         columns["labels"] = grouped(labels)
         columns["category_ids"] = grouped(take(_id_column(self.category_ids), labels))
         columns["area"] = grouped(facts[:, 4].astype(np.float32))
         columns["iscrowd"] = grouped(facts[:, 5].astype(np.int64))
-        if self._shapes.any():
-            columns["masks"] = InstanceMasks(self.name, self._shapes, objects, sizes)
+        annotations = self._annotations(facts, boxes, sizes)
+        if "masks" in annotations.kinds:
+            columns["masks"] = InstanceMasks(self.name, annotations, boxes.order)
+        if annotations.keypoints is not None:
+            columns["keypoints"] = PerImage(
+                annotations.keypoints, np.arange(len(facts)), boxes.starts
+            )
+        return columns, annotations
+
+    def _annotations(self, facts: NDArray[Any], boxes: PerImage, sizes: Indices) -> Annotations:
+        tables = self._shapes.tables(boxes.order)
+        tables["objects"]["box"] = facts[boxes.order, :4]
+        tables["objects"]["paint"] = facts[boxes.order, 6] + 1
+        kinds = {"boxes", "masks"} if len(tables["parts"]) else {"boxes"}
         if self._keypoints:
-            points = np.zeros((len(labels), max(map(len, self._keypoints.values()))), np.float32)
+            points = np.zeros((len(facts), max(map(len, self._keypoints.values()))), np.float32)
             for number, values in self._keypoints.items():
                 points[number, : len(values)] = values
-            columns["keypoints"] = grouped(points.reshape(len(labels), -1, 3))
-        return columns
+            tables["keypoints"] = points.reshape(len(facts), -1, 3)[boxes.order]
+            kinds.add("keypoints")
+        return Annotations(
+            frozenset(kinds),
+            sample_table(boxes.starts, sizes),
+            per_object=frozenset(("labels", "category_ids", "area", "iscrowd")),
+            label_shift=1,
+            **tables,
+        )
 
 
 class Coco(Dataset):
     """The images of a COCO instances, keypoints or captions file, in the order of their ids.
 
-    Targets are columns, in the original images' coordinates. `classes[k]` is the category whose id
-    in the file is `category_ids[k]`.
+    Targets are columns, which loaders move along with the images. `classes[k]` is the category
+    whose id in the file is `category_ids[k]`.
     """
-
-    _spatial = frozenset(("boxes", "area", "masks", "keypoints"))
 
     def __init__(self, images: _arguments.Path, annotations: _arguments.Path) -> None:
         files = PathReader(local_path("images", images), root_argument="images")
@@ -294,6 +326,6 @@ class Coco(Dataset):
         labels = np.full(len(entries), -1, np.int64).tobytes()
         classes = [reader.categories[each] for each in reader.category_ids]
         listing = _native.Dataset.from_files(files.root, names, labels)
-        super().__init__(listing, reader.columns(), classes)
+        columns, self._annotations = reader.columns()
+        super().__init__(listing, columns, classes)
         self.category_ids = reader.category_ids
-        self._spatial = self._spatial.intersection(self.columns)

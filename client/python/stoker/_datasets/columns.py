@@ -13,7 +13,7 @@ from typing import Any, Union
 import numpy as np
 from numpy.typing import NDArray
 
-from .._errors import SampleIndexError, UnsupportedError
+from .._errors import SampleIndexError
 
 Indices = NDArray[np.int64]
 Values = Union[NDArray[Any], Sequence[Any]]
@@ -118,23 +118,17 @@ class _Joined(Column):
 class BatchColumns(Mapping[str, Any]):
     """A dataset's columns at one batch's indices. Each is looked up at its first use."""
 
-    def __init__(
-        self, columns: Mapping[str, Values], indices: Indices, stale: frozenset[str] = frozenset()
-    ) -> None:
-        self._stale = stale  # they describe the images as they were before the transform
+    def __init__(self, columns: Mapping[str, Values], indices: Indices) -> None:
         self._columns = columns
         self._indices = indices
         self._taken: dict[str, Values] = {}
 
+    def _look_up(self, name: str) -> Values:
+        return take(self._columns[name], self._indices)
+
     def __getitem__(self, name: str) -> Any:
-        if name in self._stale and name in self._columns:
-            raise UnsupportedError(
-                f"{name!r} is in the original images' coordinates, and this loader resizes, "
-                "crops, flips or turns them; load with ragged=True and no such step, or take "
-                f"the originals from dataset.columns[{name!r}] at batch.indices"
-            )
         if name not in self._taken:
-            self._taken[name] = take(self._columns[name], self._indices)
+            self._taken[name] = self._look_up(name)
         return self._taken[name]
 
     def __contains__(self, name: object) -> bool:

@@ -48,9 +48,13 @@ def _trace(corners: Indices) -> Indices:
     return points
 
 
-def polygon_toggles(coordinates: NDArray[np.float64], height: int, width: int) -> Indices:
-    """Wherever the outline x, y, x, y... crosses the middle of a column of pixels."""
-    x, y = _trace(_nearest(coordinates.reshape(-1, 2) * _FINE)).T
+def on_fine_grid(coordinates: NDArray[np.float64]) -> Indices:
+    return _nearest(coordinates * _FINE).clip(-(2**30), 2**30)
+
+
+def polygon_toggles(corners: Indices, height: int, width: int) -> Indices:
+    """Wherever the outline x, y, x, y... on the fine grid crosses the middle of a column."""
+    x, y = _trace(corners.reshape(-1, 2)).T
     left = np.where(x[1:] < x[:-1], x[1:], x[1:] - 1)
     columns, offsets = np.divmod(left, _FINE)
     crosses = (x[1:] != x[:-1]) & (offsets == _FINE // 2) & (columns >= 0) & (columns < width)

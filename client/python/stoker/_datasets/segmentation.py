@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from .. import _arguments, _native
 from .._errors import ArgumentError, DatasetError, SampleError, UnsupportedError
+from .annotations import Annotations, ignore_value, sample_table
 from .base import Dataset
 from .cells import Text
 from .coco import Coco
@@ -87,7 +89,7 @@ def _class_indices(image: Any) -> NDArray[Any]:
     return pixels // _STRETCH[raw_mode] if raw_mode in _STRETCH else pixels
 
 
-class _MaskFiles(Column):
+class MaskFiles(Column):
     def __init__(self, root: str, names: Text) -> None:
         self._root = root
         self._names = names
@@ -114,20 +116,23 @@ class _MaskFiles(Column):
 
 
 class _Painted(Column):
-    """Objects' masks in one image: 0 for none, and the type's largest value where classes meet."""
+    """Objects' masks in one image: 0 for none, and `overlap` where classes meet."""
 
-    def __init__(self, coco: Coco) -> None:
+    def __init__(self, coco: Coco, overlap: int) -> None:
         self._masks, self._labels = coco.columns["masks"], coco.columns["labels"]
-        self._overlap = 255 if len(coco.classes) < 255 else 65535
+        self._overlap = overlap
+        self._dtype = np.result_type(*map(np.min_scalar_type, (overlap, len(coco.classes))))
 
     def __len__(self) -> int:
         return len(self._masks)
 
     def _paint(self, masks: NDArray[np.uint8], labels: Indices) -> NDArray[Any]:
-        result = np.zeros(masks.shape[1:], np.min_scalar_type(self._overlap))
+        result = np.zeros(masks.shape[1:], self._dtype)
+        meet = np.zeros(result.shape, bool)
         for inside, value in zip(masks.view(bool), (labels + 1).tolist()):
-            free = (result[inside] == 0) | (result[inside] == value)
-            result[inside] = np.where(free, value, self._overlap)
+            meet |= inside & (result != 0) & (result != value)
+            result[inside] = value
+        result[meet] = self._overlap
         return result
 
     def take(self, indices: Indices) -> Values:
@@ -135,8 +140,14 @@ class _Painted(Column):
         return [self._paint(self._masks[index], labels) for index, labels in pairs]
 
 
+def _ignore(given: int | None, classes: int) -> int:
+    if given is not None:
+        return ignore_value(given)
+    return 255 if classes <= 255 else 65535
+
+
 class Segmentation(Dataset):
-    """Images and their masks. The column "mask" has class indices, at the original image's size.
+    """Images and their masks. The column "mask" has class indices.
 
     Args:
         images: a folder.
@@ -145,9 +156,9 @@ class Segmentation(Dataset):
         classes: names for the indices in mask files.
         image_suffix, mask_suffix: what follows the shared part of the names, such as "_mask".
         unpaired: "raise" for a file without its partner, or "skip" it.
+        ignore_index: the class of the pixels that steps add, and in a COCO file of those where
+            classes overlap. By default 255, or 65535 if that is one of the classes.
     """
-
-    _spatial = frozenset(("mask",))
 
     def __init__(
         self,
@@ -158,6 +169,7 @@ class Segmentation(Dataset):
         image_suffix: str = "",
         mask_suffix: str = "",
         unpaired: str = "raise",
+        ignore_index: int | None = None,
     ) -> None:
         if unpaired not in ("raise", "skip"):
             raise ArgumentError(f'unpaired must be "raise" or "skip", not {unpaired!r}')
@@ -166,7 +178,7 @@ class Segmentation(Dataset):
         if os.path.isfile(source):
             if classes or image_suffix or mask_suffix:
                 raise ArgumentError("classes= and suffixes are for a folder of masks")
-            self._from_coco(root, source)
+            self._from_coco(root, source, ignore_index)
             return
         if root == source and not mask_suffix:
             raise ArgumentError("images and masks are one folder; pass mask_suffix=")
@@ -179,12 +191,17 @@ class Segmentation(Dataset):
         names = os.fsencode("".join(image_names[stem] + "\0" for stem in stems))
         labels = np.full(len(stems), -1, np.int64).tobytes()
         listing = _native.Dataset.from_files(os.fsencode(root), names, labels)
-        column = _MaskFiles(source, Text(mask_names[stem] for stem in stems))
+        column = MaskFiles(source, Text(mask_names[stem] for stem in stems))
         super().__init__(listing, {"mask": column}, classes)
+        samples = sample_table(np.zeros(len(stems) + 1, np.int64))
+        bare = Annotations(frozenset(), samples, ignore=_ignore(ignore_index, len(self.classes)))
+        self._annotations = bare.with_mask_files(os.path.join(source, mask_names[s]) for s in stems)
 
-    def _from_coco(self, root: str, annotations: str) -> None:
+    def _from_coco(self, root: str, annotations: str, ignore_index: int | None) -> None:
         coco = Coco(root, annotations)
-        if "masks" not in coco.columns:
+        if coco._annotations is None or "masks" not in coco.columns:
             raise DatasetError(f'{annotations}: no annotation has a "segmentation"')
-        columns = {"mask": _Painted(coco), "image_id": coco.columns["image_id"]}
+        ignore = _ignore(ignore_index, len(coco.classes) + 1)
+        columns = {"mask": _Painted(coco, ignore), "image_id": coco.columns["image_id"]}
         super().__init__(coco._listing, columns, ["background", *coco.classes])
+        self._annotations = replace(coco._annotations, kinds=frozenset(["mask"]), ignore=ignore)

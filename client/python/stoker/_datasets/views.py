@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import _arguments, _native, _philox
 from .._errors import ArgumentError, DatasetError, SampleIndexError
+from . import annotations as _annotations
 from . import columns as _columns
 from .base import Dataset, int64_bytes
 from .columns import Column, Indices, Values
@@ -62,7 +63,8 @@ class Subset(Dataset):
         if len(self.indices) == 0:
             raise DatasetError("the subset has no samples")
         super().__init__(*dataset._select(self.indices), dataset.classes)
-        self._spatial = dataset._spatial
+        if dataset._annotations:
+            self._annotations = dataset._annotations.select(self.indices)
 
 
 def _split_sizes(sizes: Any, total: int) -> list[int]:
@@ -136,7 +138,7 @@ def _relabel(part: Dataset, classes: list[str]) -> tuple[_native.Dataset, dict[s
     columns = dict(part.columns)
     if not part.classes or part.classes == classes:
         return part._listing, columns
-    if part._spatial:
+    if part._annotations:
         raise DatasetError("datasets with boxes or masks can be joined only if their classes match")
     numbers = {name: number for number, name in enumerate(classes)}
     places = np.array([numbers[name] for name in part.classes])
@@ -175,7 +177,7 @@ class Concatenation(Dataset):
             if all(name in each for each in columns)
         }
         super().__init__(_native.Dataset.concatenate(*listings), shared, classes)
-        self._spatial = frozenset(name for part in datasets for name in part._spatial)
+        self._annotations = _annotations.concatenate([part._annotations for part in datasets])
 
 
 def concat(datasets: Iterable[Dataset]) -> Dataset:

@@ -2,6 +2,10 @@
 
 from . import albumentations as albumentations
 from ._base import Operation as Operation
+from ._boxes import ClampBoundingBoxes as ClampBoundingBoxes
+from ._boxes import ConvertBoundingBoxFormat as ConvertBoundingBoxFormat
+from ._boxes import RandomIoUCrop as RandomIoUCrop
+from ._boxes import SanitizeBoundingBoxes as SanitizeBoundingBoxes
 from ._geometry import CenterCrop as CenterCrop
 from ._geometry import RandomCrop as RandomCrop
 from ._geometry import RandomHorizontalFlip as RandomHorizontalFlip

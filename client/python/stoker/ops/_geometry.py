@@ -61,8 +61,11 @@ class RandomCrop(Operation):
         pad_if_needed: bool = False,
         fill: float | Sequence[float] | None = 0,
         padding_mode: str = "constant",
+        *,
+        mask_fill: int | None = None,
     ) -> None:
         self.size = two_sides(size)
+        self.mask_fill = None if mask_fill is None else integer("mask_fill", mask_fill)
         self.padding = None if padding is None else several(integer, "padding", padding, (1, 2, 4))
         self.pad_if_needed = flag("pad_if_needed", pad_if_needed)
         self.fill = tuple(map(int, several(real, "fill", 0 if fill is None else fill, (1, 3))))

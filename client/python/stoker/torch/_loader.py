@@ -150,7 +150,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         self._stream: Stream | None = None
         self._plain: tuple[Feed, torch.utils.data.DataLoader[Any]] | None = None
         self._workers: Workers | None = None  # persistent ones, between passes
-        if any(is_stoker_dataset(leaf) and leaf._spatial for leaf in leaves(dataset)):
+        if any(is_stoker_dataset(leaf) and leaf._annotations for leaf in leaves(dataset)):
             warn(
                 "this loader yields -1 for targets: boxes and masks stay in dataset.columns, in "
                 "the original images' coordinates; stoker.Loader gives them with each batch"

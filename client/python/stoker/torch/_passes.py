@@ -11,9 +11,10 @@ import torch
 from torch.utils.dlpack import from_dlpack
 
 from .. import _native, _philox
-from .._batch import Batch, Tensor
+from .._batch import Batch
 from .._errors import ArgumentError
 from .._loader import pass_numbers
+from .._tensor import Tensor
 from ._order import Chunk, Cursor, Order
 from ._plan import Plan
 from ._tensors import deliver

@@ -8,3 +8,5 @@ from ._structure import OneOf as OneOf
 from ._structure import RandomOrder as RandomOrder
 from ._structure import Sequential as Sequential
 from ._structure import SomeOf as SomeOf
+from ._targets import BboxParams as BboxParams
+from ._targets import KeypointParams as KeypointParams

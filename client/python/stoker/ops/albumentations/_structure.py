@@ -10,6 +10,7 @@ from .._base import Operation, steps_of
 from .._structure import add_holder
 from .._translation import ALBUMENTATIONS, Pipeline, refuse, translates
 from ._base import Transform, require_array
+from ._targets import BboxParams, KeypointParams, rules_of
 
 
 class Holder(Transform):
@@ -21,11 +22,24 @@ class Holder(Transform):
 
 
 class Compose(Holder):
-    """Several steps as one. The loader's seed, and its options for targets, stand for the rest."""
+    """Several steps as one. The loader's seed and targets= stand for the other arguments."""
 
     _name = "compose"
 
-    def __init__(self, transforms: Sequence[Operation], *, p: float = 1.0) -> None:
+    def __init__(
+        self,
+        transforms: Sequence[Operation],
+        bbox_params: BboxParams | None = None,
+        keypoint_params: KeypointParams | None = None,
+        *,
+        p: float = 1.0,
+    ) -> None:
+        rules: Sequence[Operation] = [
+            each for each in (bbox_params, keypoint_params) if each is not None
+        ]
+        if rules:  # they hold whether or not the steps run
+            rules = steps_of("bbox_params and keypoint_params", rules)
+            transforms, p = [*rules, Sequential(transforms, p)], 1
         super().__init__(transforms, p)
 
 
@@ -124,8 +138,8 @@ def _compose(pipeline: Pipeline, step: Any) -> None:
         raise refuse(step, "has additional_targets", "remove them")
     if step.save_applied_params:
         raise refuse(step, "has save_applied_params=True", "remove that")
-    if step.processors:
-        raise refuse(step, "has bbox_params or keypoint_params", "remove them")
+    for rules in rules_of(step) if step.main_compose else ():
+        pipeline.add(rules)
     if pipeline.dtype is None:
         pipeline.array, pipeline.dtype = True, "uint8"
     _sequential(pipeline, step)
