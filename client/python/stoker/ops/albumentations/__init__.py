@@ -1,7 +1,24 @@
 """Steps with the names, arguments and defaults of Albumentations 2.0.8, and OpenCV's pixels."""
 
+from ._crops import D4 as D4
+from ._crops import CenterCrop as CenterCrop
+from ._crops import Crop as Crop
+from ._crops import HorizontalFlip as HorizontalFlip
+from ._crops import PadIfNeeded as PadIfNeeded
+from ._crops import RandomCrop as RandomCrop
+from ._crops import RandomRotate90 as RandomRotate90
+from ._crops import Transpose as Transpose
+from ._crops import VerticalFlip as VerticalFlip
+from ._dropouts import CoarseDropout as CoarseDropout
+from ._dropouts import GridDropout as GridDropout
 from ._normalize import Normalize as Normalize
 from ._normalize import ToFloat as ToFloat
+from ._resizes import Downscale as Downscale
+from ._resizes import LongestMaxSize as LongestMaxSize
+from ._resizes import RandomResizedCrop as RandomResizedCrop
+from ._resizes import RandomScale as RandomScale
+from ._resizes import Resize as Resize
+from ._resizes import SmallestMaxSize as SmallestMaxSize
 from ._structure import Compose as Compose
 from ._structure import NoOp as NoOp
 from ._structure import OneOf as OneOf
@@ -10,3 +27,8 @@ from ._structure import Sequential as Sequential
 from ._structure import SomeOf as SomeOf
 from ._targets import BboxParams as BboxParams
 from ._targets import KeypointParams as KeypointParams
+from ._warps import Affine as Affine
+from ._warps import GridDistortion as GridDistortion
+from ._warps import OpticalDistortion as OpticalDistortion
+from ._warps import Rotate as Rotate
+from ._warps import ShiftScaleRotate as ShiftScaleRotate

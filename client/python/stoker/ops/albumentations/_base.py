@@ -33,8 +33,12 @@ class Transform(Operation):
 
     @property
     def _random(self) -> bool:  # type: ignore[override]
-        """A class whose message draws anything sets this to True."""
-        return 0 < self.p < 1
+        """A class whose message always draws sets this to True."""
+        return 0 < self.p < 1 or self._draws()
+
+    def _draws(self) -> bool:
+        """For a class whose message draws with some arguments only."""
+        return False
 
     def _parameters(self) -> dict[str, Any]:
         """The fields of its own message."""
