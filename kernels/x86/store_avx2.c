@@ -1,7 +1,5 @@
 /* Stores sixteen pixels at a time, by the arithmetic that store_init found to equal the table. */
-#include "kernels/x86/store.h"
-
-#include <immintrin.h>
+#include "kernels/x86/put_avx2.h"
 
 /* The form's terms for eight elements. */
 struct terms {
@@ -31,22 +29,6 @@ SPECIALISED __m256 values_of(struct variant v, __m256i levels, struct terms term
     return _mm256_fmadd_ps(x, terms.scale, x * terms.scale_rest);
 }
 
-SPECIALISED void put_half(struct variant v, uint8_t *out, __m128i bytes)
-{
-    if (v.stream)
-        _mm_stream_si128((__m128i *)out, bytes);
-    else
-        _mm_storeu_si128((__m128i *)out, bytes);
-}
-
-SPECIALISED void put_whole(struct variant v, uint8_t *out, __m256i bytes)
-{
-    if (v.stream)
-        _mm256_stream_si256((__m256i *)out, bytes);
-    else
-        _mm256_storeu_si256((__m256i *)out, bytes);
-}
-
 static inline __m256i round_to_bfloat16(__m256 values)
 {
     return _mm256_srli_epi32(
@@ -56,12 +38,8 @@ static inline __m256i round_to_bfloat16(__m256 values)
 /* Sixteen elements. */
 SPECIALISED void put(struct variant v, uint8_t *out, __m256 a, __m256 b)
 {
-    if (v.type == PIXEL_FLOAT32) {
-        put_whole(v, out, _mm256_castps_si256(a));
-        put_whole(v, out + 32, _mm256_castps_si256(b));
-    } else if (v.type == PIXEL_FLOAT16) {
-        put_half(v, out, _mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT));
-        put_half(v, out + 16, _mm256_cvtps_ph(b, _MM_FROUND_TO_NEAREST_INT));
+    if (v.type != PIXEL_BFLOAT16) {
+        put_floats(v, out, a, b);
     } else {
         __m256i words = _mm256_packus_epi32(round_to_bfloat16(a), round_to_bfloat16(b));
         put_whole(v, out, _mm256_permute4x64_epi64(words, 0xd8));
