@@ -55,6 +55,8 @@ static void conclude(struct batch *batch, struct worker *worker, uint32_t i, str
     if (mend(batch, worker, i, sample) < 0) {
         error_prepend(&sample->error, "%s", path_of(batch->source, sample->index).text);
         give_up(batch, i, &sample->error);
+    } else {
+        mixing_arrive(batch->mixing, i, &batch->source->engine->dsp);
     }
     batch->outcomes[i].narrowed = sample->error.code == ERROR_NONE && sample->narrowed;
     batch->indices[i] = (int64_t)sample->index;
@@ -75,6 +77,7 @@ static int begin(struct batch *batch, uint32_t i, struct sample *sample)
                                    .position = order_position(order, batch->first + i),
                                    .epoch = order->epoch};
     sample->pieces = batch->outcomes[i].pieces;
+    sample->ingredient = mixing_begin(batch->mixing, i, sample->pieces);
     sample->census = NULL;
     if (outputs_fixed(outputs))
         pieces_aim(&(struct pieces){.outputs = outputs, .of = sample->pieces},
@@ -89,14 +92,15 @@ static void run_job(struct work *work, struct worker *worker, uint32_t first, ui
     if (batch->doomed)
         return;
     for (uint32_t i = 0; i < count; i++) {
-        if (begin(batch, first + i, &samples[i]) < 0) {
-            give_up(batch, first + i, &samples[i].error);
+        uint32_t place = mixing_place(batch->mixing, first + i);
+        if (begin(batch, place, &samples[i]) < 0) {
+            give_up(batch, place, &samples[i].error);
             return;
         }
     }
     samples_load(batch->source, worker, samples, count);
     for (uint32_t i = 0; i < count; i++)
-        conclude(batch, worker, first + i, &samples[i]);
+        conclude(batch, worker, mixing_place(batch->mixing, first + i), &samples[i]);
 }
 
 static int check_stackable(const struct batch *batch, unsigned k, struct error *err)
@@ -173,9 +177,10 @@ static int collate(struct batch *batch, struct error *err)
 /* Jobs start in order, so the first failure is the same for any number of threads. */
 static int first_failure(const struct batch *batch, struct error *err)
 {
-    for (uint32_t i = 0; i < batch->work.count; i++) {
-        if (batch->outcomes[i].failure) {
-            *err = *batch->outcomes[i].failure;
+    for (uint32_t k = 0; k < batch->work.count; k++) {
+        const struct error *failure = batch->outcomes[mixing_place(batch->mixing, k)].failure;
+        if (failure) {
+            *err = *failure;
             return -1;
         }
     }
@@ -260,5 +265,6 @@ void batch_free(struct batch *batch)
         free(at->bad_cause);
         free(at->failure);
     }
+    mixing_clear(&batch->mixing);
     free(batch);
 }

@@ -25,6 +25,7 @@ struct batch {
     unsigned slot;
     struct upload upload;
 
+    struct mixing *mixing; /* if the plan mixes samples; freed with the batch */
     struct outcome *outcomes;
     int64_t *labels, *indices;
     uint8_t *valid;
@@ -39,8 +40,8 @@ struct batch {
     bool done;
 };
 
-/* The caller then sets the letter, the slot and its memory, and submits the work. NULL without
- * memory. */
+/* The caller then sets the letter, the slot, its memory and the mixing, and submits the work. NULL
+ * without memory. */
 struct batch *batch_new(const struct source *source, const struct order *order, uint64_t first,
                         uint32_t count, uint32_t job_size);
 void batch_free(struct batch *batch);

@@ -3,7 +3,9 @@
 #include <assert.h>
 #include <inttypes.h>
 
-static void reset(struct canvas *canvas, int width, int height)
+#include "daemon/pipeline/values.h"
+
+void canvas_reset(struct canvas *canvas, int width, int height)
 {
     canvas->left = canvas->top = 0;
     canvas->geometry = (struct geometry){.in_width = width,
@@ -16,7 +18,7 @@ static void reset(struct canvas *canvas, int width, int height)
 void canvas_init(struct canvas *canvas, struct decoder *decoder, bool reduce)
 {
     *canvas = (struct canvas){.arena = decoder->arena, .dsp = decoder->dsp, .decoder = decoder};
-    reset(canvas, decoder->width, decoder->height);
+    canvas_reset(canvas, decoder->width, decoder->height);
     canvas->original = canvas_size(canvas);
     canvas->most_halvings = reduce ? decoder->most_halvings : 0;
 }
@@ -50,6 +52,8 @@ static int reduce(struct canvas *canvas)
 
 int canvas_store(struct canvas *canvas, const struct store *store, void *out, struct error *err)
 {
+    if (canvas->values.data)
+        return canvas_store_values(canvas, store, out, err);
     int halvings = canvas->decoder ? reduce(canvas) : 0;
     int channels = canvas->decoder ? canvas->decoder->channels : canvas->pixels.channels;
     struct arena_mark mark = canvas->arena->top;
@@ -106,7 +110,7 @@ void canvas_replace(struct canvas *canvas, const struct planes *pixels)
     canvas->own = canvas->spare;
     canvas->spare = old;
     canvas->pixels = *pixels;
-    reset(canvas, pixels->width, pixels->height);
+    canvas_reset(canvas, pixels->width, pixels->height);
 }
 
 /* Makes the pixels that the description stands for, and starts a new description on them. */
@@ -160,10 +164,11 @@ int canvas_pixels(struct canvas *canvas, struct planes *pixels, struct error *er
 int canvas_fork(struct canvas *canvas, struct canvas *fork, struct error *err)
 {
     struct planes unused;
-    if (canvas_peek(canvas, &unused, err) < 0)
+    if (!canvas->values.data && canvas_peek(canvas, &unused, err) < 0)
         return -1;
     *fork = *canvas;
     fork->own = fork->spare = (struct sheet){0};
+    fork->values.own = false;
     fork->follower = NULL;
     return 0;
 }

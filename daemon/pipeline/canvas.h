@@ -14,13 +14,21 @@ struct sheet {
     uint64_t size;
 };
 
+/* Packed float32 planes: see values.h. */
+struct values {
+    float *data;
+    const struct values_dsp *dsp;
+    bool own; /* they are not another canvas's */
+};
+
 struct canvas {
     struct arena *arena;
     const struct dsp *dsp;
     struct decoder *decoder; /* the source, until it has been read; then `pixels` is */
     int most_halvings;       /* that it may be asked for */
     struct planes pixels;
-    int left, top; /* where the geometry's input begins in the source */
+    struct values values; /* the source in place of `pixels`, once there are any */
+    int left, top;        /* where the geometry's input begins in the source */
     struct geometry geometry;
     struct sheet own;   /* where `pixels` lie, unless they are another canvas's */
     struct sheet spare; /* what canvas_new_pixels() gives next, if it is large enough */
@@ -46,6 +54,9 @@ struct border {
 
 /* The decoder is open. With `reduce`, it may do a part of the first resize, which is not exact. */
 void canvas_init(struct canvas *canvas, struct decoder *decoder, bool reduce);
+
+/* Starts a description that changes nothing, on a source of this size. */
+void canvas_reset(struct canvas *canvas, int width, int height);
 
 static inline struct size canvas_size(const struct canvas *canvas)
 {

@@ -18,10 +18,11 @@ static int check_batch_size(const struct stream *stream, struct error *err)
     if (stream->batch_size < 1 || stream->batch_size > MAX_BATCH_SIZE)
         return error_set(err, ERROR_ARGUMENT, "batch_size must be 1 to %d, not %u", MAX_BATCH_SIZE,
                          stream->batch_size);
-    uint64_t sample = outputs_bytes(&plan->outputs, 1);
+    uint64_t sample = outputs_bytes(&plan->outputs, 1) + plan->mixer.bytes_each;
     uint64_t room = budget_ring_limit(&stream->source.engine->budget);
     room -= room % getpagesize();
-    uint64_t bytes = outputs_bytes(&plan->outputs, stream->batch_size);
+    uint64_t bytes = round_up(outputs_bytes(&plan->outputs, stream->batch_size), getpagesize()) +
+                     stream->batch_size * plan->mixer.bytes_each;
     if (bytes > room)
         return error_set(err, ERROR_MEMORY,
                          "a batch of %u takes %.1f MiB, and the daemon has %.1f MiB for batches; "

@@ -55,6 +55,7 @@ struct pieces {
     const struct outputs *outputs;
     struct budget *budget;
     struct piece *of;
+    struct ingredient *ingredient; /* if the plan mixes samples */
 };
 
 /* Points the pieces of the i-th of `count` samples into a slot. The outputs are fixed. */

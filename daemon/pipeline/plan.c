@@ -115,6 +115,8 @@ static int prepare_steps(struct plan *plan, const Pb__OpenStream *open, struct o
     for (unsigned i = 0; i < fan.views; i++)
         if (add_images(plan, &plan->views[i], open, sizes[i], err) < 0)
             return -1;
+    if (plan->mixer.pairing)
+        return mixer_finish(&plan->mixer, outlook, &plan->views->store, plan->views->output, err);
     return 0;
 }
 
@@ -129,7 +131,7 @@ int plan_init(struct plan *plan, const Pb__OpenStream *open, const struct annota
         .exif_orientation = open->exif_orientation,
         .accept_truncated = open->truncated == PB__TRUNCATED__TRUNCATED_ACCEPT,
     };
-    struct planning planning = {.cpu = cpu, .outputs = &plan->outputs};
+    struct planning planning = {.cpu = cpu, .outputs = &plan->outputs, .mixer = &plan->mixer};
     struct outlook outlook = {.planning = &planning, .gray = plan->decoding.color == COLOR_GRAY};
     for (int c = 0; c < 3; c++)
         for (int level = 0; level < 256; level++)
@@ -137,6 +139,9 @@ int plan_init(struct plan *plan, const Pb__OpenStream *open, const struct annota
     if (target_outputs_add_objects(&plan->targets, &plan->outputs, annotations, err) < 0 ||
         prepare_steps(plan, open, &outlook, err) < 0)
         return -1;
+    if (plan->mixer.pairing && annotations->header.targets)
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "boxes, keypoints and masks cannot be mixed; pass targets=()");
     return target_outputs_add_masks(&plan->targets, &plan->outputs, annotations,
                                     plan->views->output, err);
 }
@@ -157,6 +162,8 @@ static int finish_view(const struct plan_view *view, struct canvas *canvas,
         return -1;
     void *out = pieces_claim(canvas->pieces, view->output,
                              shape_of(&view->store, canvas_size(canvas)), err);
+    if (out && canvas->pieces->ingredient)
+        return mixing_keep(canvas->pieces->ingredient, canvas, out, err);
     return out ? canvas_store(canvas, &view->store, out, err) : -1;
 }
 

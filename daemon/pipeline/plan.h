@@ -2,6 +2,7 @@
  * worker may use it. */
 #pragma once
 
+#include "daemon/pipeline/mixing.h"
 #include "daemon/pipeline/sequence.h"
 #include "daemon/targets/outputs.h"
 
@@ -20,6 +21,7 @@ struct plan {
     unsigned view_count;
     struct outputs outputs;
     struct target_outputs targets;
+    struct mixer mixer;
     struct decode_options decoding;
     bool reduce; /* decode="fast" */
 };

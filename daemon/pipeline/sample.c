@@ -195,7 +195,8 @@ static int transform(const struct source *source, struct worker *worker, struct 
 {
     if (sample->census)
         return census_take(sample->census, decoder, err);
-    struct pieces pieces = {&source->plan.outputs, &source->engine->budget, sample->pieces};
+    struct pieces pieces = {&source->plan.outputs, &source->engine->budget, sample->pieces,
+                            sample->ingredient};
     if (source->annotations.header.targets)
         return deliver_with_targets(source, worker, sample, decoder, &pieces, err);
     return plan_run(&source->plan, decoder, &sample->draws, &pieces, NULL, err);

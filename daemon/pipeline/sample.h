@@ -15,8 +15,9 @@ enum indexing {
 struct sample {
     uint64_t index;
     struct draws draws;
-    struct piece *pieces;  /* where the transform's results go, or NULL */
-    struct census *census; /* taken in their place; with neither, it is only indexed */
+    struct piece *pieces;          /* where the transform's results go, or NULL */
+    struct ingredient *ingredient; /* with pieces, if the plan mixes samples */
+    struct census *census;         /* taken in their place; with neither, it is only indexed */
 
     enum indexing indexing; /* after a success with neither */
     struct error error;     /* ERROR_NONE after a success */

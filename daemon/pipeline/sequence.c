@@ -1,6 +1,7 @@
 #include "daemon/pipeline/sequence.h"
 
 #include "daemon/pipeline/known.h"
+#include "daemon/pipeline/mixing.h"
 #include "proto/operation.h"
 
 #define AUTO_MESSAGE __attribute__((cleanup(free_message)))
@@ -40,6 +41,9 @@ int step_count_views(const Pb__Operation *operation, struct fan *fan, struct err
 static int check_place(const struct op_type *type, const struct outlook *outlook, struct error *err)
 {
     const char *title = operation_title(type->message);
+    if (outlook->mixed)
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "%s cannot follow a step that mixes samples, which goes last", title);
     if (outlook->normalized && !type->after_normalize)
         return error_set(err, ERROR_UNSUPPORTED, "%s cannot follow Normalize: put it before",
                          title);
@@ -52,6 +56,19 @@ static int check_place(const struct op_type *type, const struct outlook *outlook
         return error_set(err, ERROR_ARGUMENT, "steps lie at most %d deep", MAX_NESTING);
     if (++outlook->planning->steps > MAX_STEPS)
         return error_set(err, ERROR_ARGUMENT, "a transform has at most %d steps", MAX_STEPS);
+    return 0;
+}
+
+/* All that a step holds runs either for each sample or for each batch. */
+static int check_mixing(struct step *step, const struct planning *before, struct planning *after,
+                        struct error *err)
+{
+    step->mixes = after->mixing_steps > before->mixing_steps;
+    bool holds = protobuf_c_message_descriptor_get_field_by_name(step->type->message, "transforms");
+    after->sample_steps += !step->mixes && !holds;
+    if (step->mixes && after->sample_steps > before->sample_steps)
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "it holds a step that mixes samples, so move the others out of it");
     return 0;
 }
 
@@ -72,9 +89,12 @@ static int prepare_step(struct step *step, const Pb__Operation *operation, struc
                         ? LIBRARY_ALBUMENTATIONS
                         : LIBRARY_TORCHVISION;
     outlook->in_view |= type->fan_out != NULL;
+    const struct planning before = *outlook->planning;
     outlook->depth++;
     int result = type->prepare(step->op, message, outlook, err);
     outlook->depth--;
+    if (result == 0)
+        result = check_mixing(step, &before, outlook->planning, err);
     return result < 0 ? error_context(err, "%s", operation_title(type->message)) : 0;
 }
 
@@ -128,6 +148,8 @@ int sequence_prepare_unordered(struct sequence *sequence, Pb__Operation *const *
     outlook->size = (struct size){0};
     if (sequence_prepare_choices(sequence, operations, count, true, outlook, err) < 0)
         return -1;
+    if (outlook->mixed)
+        return error_set(err, ERROR_UNSUPPORTED, "it cannot hold a step that mixes samples");
     if (outlook->planning->resizes == resizes)
         outlook->size = size;
     return 0;
@@ -149,6 +171,8 @@ int step_apply(const struct step *step, struct canvas *canvas, const struct draw
     struct draws own = *draws;
     own.stream = step->stream;
     own.next = 0;
+    if (step->mixes)
+        own.position = canvas->pieces->ingredient->batch_position;
     canvas->library = step->library;
     if (step->type->apply && step->type->apply(step->op, canvas, &own, err) < 0)
         return -1;

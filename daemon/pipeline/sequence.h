@@ -10,6 +10,7 @@ struct step {
     void *op;
     uint16_t stream; /* its ordinal among the random steps */
     enum library library;
+    bool mixes; /* or holds a step that does, so that its draws are the batch's */
 };
 
 struct sequence {

@@ -270,19 +270,37 @@ static int find_memory(struct stream *stream, unsigned slot, uint32_t count, str
     return ring_provide(&stream->ring, slot, &engine->budget, bytes, err);
 }
 
+/* Comes before the slot, so that slots never take the room that mixing needs. */
+static int begin_mixing(struct stream *stream, uint32_t count, struct mixing **mixing,
+                        struct error *err)
+{
+    const struct mixer *mixer = &stream->source.plan.mixer;
+    const struct request *request = stream->request;
+    if (!mixer->pairing ||
+        (*mixing = mixing_new(mixer, &stream->source.engine->budget, &request->order,
+                              request->samples_begun, count, err)))
+        return 0;
+    if (ring_count(&stream->ring).filling == 0)
+        ring_trim(&stream->ring);
+    return -1;
+}
+
 static int begin_batch(struct stream *stream, unsigned slot, struct error *err)
 {
     struct request *request = stream->request;
     struct pool *pool = &stream->source.engine->pool;
     int count =
         order_batch_size(&request->order, request->batches_begun, request->samples_begun, err);
-    if (count < 0 || find_memory(stream, slot, count, err) < 0)
+    AUTO_MIXING struct mixing *mixing = NULL;
+    if (count < 0 || begin_mixing(stream, count, &mixing, err) < 0 ||
+        find_memory(stream, slot, count, err) < 0)
         return -1;
     struct batch *batch = batch_new(&stream->source, &request->order, request->samples_begun, count,
                                     pool_job_size(pool, &stream->share, count));
     if (!batch)
         return error_no_memory(err);
     batch->work.letter.deliver = on_batch_done;
+    batch->mixing = TAKE(mixing);
     batch->stream = stream;
     batch->request = request;
     batch->number = request->batches_begun;

@@ -3,6 +3,8 @@
 import itertools
 import math
 
+import numpy as np
+
 WORD = 2**32
 
 
@@ -15,6 +17,21 @@ def philox(counter, key):
         c0, c1, c2, c3 = high1 ^ c1 ^ k0, low1, high0 ^ c3 ^ k1, low0
         k0, k1 = (k0 + 0x9E3779B9) % WORD, (k1 + 0xBB67AE85) % WORD
     return c0, c1, c2, c3
+
+
+def uniform_field(key, count):
+    """The first `count` elements, in float64."""
+    blocks = np.arange(-(-count // 32) * 8, dtype=np.uint64)
+    words = philox((blocks, *np.zeros((3, 1), np.uint64)), (key % WORD, key // WORD))
+    groups = np.stack(words).reshape(4, -1, 8).transpose(1, 0, 2)
+    return (groups.ravel()[:count] >> 8) / 2**24
+
+
+def normal_field(key, count):
+    """Within 1e-6 of the daemon's."""
+    u, v = uniform_field(key, -(-count // 32) * 32).reshape(-1, 2, 8).transpose(1, 0, 2)
+    pairs = np.sqrt(-2 * np.log(1 - u)) * [np.cos(2 * np.pi * v), np.sin(2 * np.pi * v)]
+    return pairs.transpose(1, 0, 2).ravel()[:count]
 
 
 class Draws:

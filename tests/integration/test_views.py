@@ -108,7 +108,7 @@ def test_concat_matches_classes_by_name(daemon, folder):
 
 def test_weights_decide_how_often_a_sample_comes(daemon, dataset):
     def drawn(weights):
-        order = _orders.Weighted(dataset, weights, 30_000, 0, 1)
+        order = _orders.Drawn(dataset, weights, 30_000, 1, 0, 1)
         return order.share(0, 0, 0).indices
 
     classes = np.bincount(np.array(dataset.targets)[drawn("balanced")])

@@ -22,6 +22,14 @@ def _images(batch: _native.Batch, ragged: bool, views: int | None) -> Any:
     return images if views else images[0]
 
 
+def _partners_and_weights(batch: _native.Batch) -> Any:
+    """What SoftLabels takes, or None if the samples were not mixed."""
+    if not range(*batch.find("partners")):
+        return None
+    weights = np.frombuffer(batch.read("weights"), np.float32).reshape(-1, 2)
+    return np.frombuffer(batch.read("partners"), np.int64), weights
+
+
 class Batch:
     """One step's samples.
 
@@ -29,10 +37,11 @@ class Batch:
     several views, it is a list with such an entry for each. `labels`, `indices` (into the
     dataset) and `valid` (false for padding and replacements) are the caller's own NumPy arrays.
     `columns[name]` is these samples' share of the dataset's column, with boxes, keypoints and
-    masks as the steps have left them.
+    masks as the steps have left them. After a step such as MixUp, `labels` is float32
+    [samples, num_classes].
     """
 
-    __slots__ = ("columns", "images", "indices", "labels", "valid")
+    __slots__ = ("_mix", "columns", "images", "indices", "labels", "valid")
 
     def __init__(
         self,
@@ -51,6 +60,7 @@ class Batch:
             self.columns = TargetColumns(dataset, self.indices.copy(), batch, targets, ragged)
         if dataset and dataset._label_column() is not None:
             self.labels = self.columns["label"]
+        self._mix = _partners_and_weights(batch)
 
     def __len__(self) -> int:
         return len(self.indices)

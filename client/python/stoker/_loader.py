@@ -13,8 +13,9 @@ from . import _arguments, _native, _targets, ops
 from ._batch import Batch
 from ._datasets import Dataset
 from ._errors import ArgumentError, ArgumentTypeError
-from ._orders import Given, Weighted
+from ._orders import Drawn, Given
 from .ops._base import encode, view_count
+from .ops._mixing import soft_labels
 from .ops._structure import top_level
 
 pass_numbers = itertools.count(1)
@@ -30,6 +31,8 @@ class Loader:
         shuffle, seed: a full permutation per epoch. The seed also decides the random steps.
         weights, epoch_size: draw `epoch_size` samples with replacement, in proportion to a weight
             per sample, or with "balanced" so that all classes are equally likely.
+        repeats: give each sample of a shuffled or weighted order so many positions in a row, each
+            augmented differently. An epoch keeps its length, unless `epoch_size` gives another.
         sampler, batch_sampler: this rank's indices, or lists of them, from any iterable.
         drop_last: leave out a short last batch.
         rank, world_size: the k-th remaining position of the epoch goes to rank k % world_size.
@@ -60,6 +63,7 @@ class Loader:
         seed: int = 0,
         weights: Any = None,
         epoch_size: int | None = None,
+        repeats: float = 1,
         sampler: Iterable[int] | None = None,
         batch_sampler: Iterable[Iterable[int]] | None = None,
         drop_last: bool = False,
@@ -86,8 +90,8 @@ class Loader:
                 f"{type(dataset).__module__}.{type(dataset).__name__}; "
                 "stoker.torch.DataLoader takes PyTorch's datasets"
             )
-        _check_order(shuffle, weights, epoch_size, sampler, batch_sampler, pad)
-        self._order: Given | Weighted | None = None
+        _check_order(shuffle, weights, epoch_size, repeats, sampler, batch_sampler, pad)
+        self._order: Given | Drawn | None = None
         if sampler is not None or batch_sampler is not None:
             batched = batch_sampler is not None
             given = self._order = Given(dataset, batch_sampler if batched else sampler, batched)
@@ -127,12 +131,13 @@ class Loader:
         self._ragged = bool(ragged)
         steps = top_level(transform)
         self._views = view_count(steps)
+        self._soft_labels = soft_labels(steps)
         self._targets = _targets.choose(dataset, targets)
         self._settings = _targets.listing_with(dataset, self._targets), encode(steps), options
         self._stream = _native.Loader(*self._settings)
         self._batch_size, self._drop_last = int(batch_size), bool(drop_last)
-        if weights is not None:
-            self._order = Weighted(dataset, weights, epoch_size, int(rank), int(world_size))
+        if weights is not None or repeats != 1:
+            self._order = Drawn(dataset, weights, epoch_size, repeats, int(rank), int(world_size))
         try:
             self._stream.connect()
         except BaseException:
@@ -223,6 +228,7 @@ def _check_order(
     shuffle: object,
     weights: object,
     epoch_size: object,
+    repeats: object,
     sampler: object,
     batch_sampler: object,
     pad: object,
@@ -233,10 +239,15 @@ def _check_order(
         given.append("shuffle")
     if len(given) > 1:
         raise ArgumentError(f"{' and '.join(given)} each decide the order; give only one")
-    if weights is None and epoch_size is not None:
-        raise ArgumentError("epoch_size is the number of weighted draws, and needs weights")
-    if weights is not None and not pad:
-        raise ArgumentError("pad=False gives every sample exactly once, which weights do not")
+    if _arguments.real("repeats", repeats) < 1:
+        raise ArgumentError(f"repeats must be at least 1, not {repeats}")
+    if repeats != 1 and weights is None and not shuffle:
+        raise ArgumentError("an epoch with repeats leaves samples out, so it needs shuffle=True")
+    drawn = "weights" if weights is not None else "repeats" if repeats != 1 else None
+    if not drawn and epoch_size is not None:
+        raise ArgumentError("epoch_size is the number of draws, and needs weights or repeats")
+    if drawn and not pad:
+        raise ArgumentError(f"pad=False gives every sample exactly once, which {drawn} do not")
 
 
 class _Pass(Iterator[Batch]):
@@ -261,6 +272,8 @@ class _Pass(Iterator[Batch]):
             self._over = True
             raise StopIteration
         batch = Batch(lent, loader._ragged, loader.dataset, loader._targets, loader._views)
+        if loader._soft_labels:
+            batch.labels = loader._soft_labels(batch.labels, *batch._mix)
         if self._before_padding is not None:
             batch.valid[self._before_padding :] = False
             self._before_padding = max(self._before_padding - len(batch), 0)

@@ -1,4 +1,4 @@
-"""Orders that Loader works out in the client: weighted draws, and a user's sampler."""
+"""Orders that Loader works out in the client: weighted draws, repeats, and a user's sampler."""
 
 from __future__ import annotations
 
@@ -26,13 +26,24 @@ class Share(NamedTuple):
     padding_after: int | None = None  # this many of the samples that the pass hands out
 
 
-class Weighted:
-    """Draws with replacement. The sample at a position depends only on the seed and the epoch."""
+class Drawn:
+    """Draws with replacement by `weights`, or without them the shuffle, each `repeats` times over.
+
+    The sample at a position depends only on the seed and the epoch.
+    """
 
     def __init__(
-        self, dataset: Dataset, weights: Any, size: int | None, rank: int, world_size: int
+        self,
+        dataset: Dataset,
+        weights: Any,
+        size: int | None,
+        repeats: float,
+        rank: int,
+        world_size: int,
     ) -> None:
-        self._bounds = np.cumsum(_check_weights(dataset, weights))
+        self._bounds = None if weights is None else np.cumsum(_check_weights(dataset, weights))
+        self._count = len(dataset)
+        self._repeats = float(repeats)
         self._size = len(dataset) if size is None else _arguments.unsigned("epoch_size", size, 40)
         self._rank = rank
         self._world_size = world_size
@@ -44,8 +55,12 @@ class Weighted:
         # All ranks get as many after a loaded position, though the world size may not divide it.
         each = -(-max(self._size - position, 0) // self._world_size)
         positions = np.arange(self._rank, position + each * self._world_size, self._world_size)
-        draws = _philox.uniform(seed, epoch, _philox.WEIGHTS_STREAM, positions)
-        indices = np.searchsorted(self._bounds, draws * self._bounds[-1], side="right")
+        places = (positions // self._repeats).astype(np.int64)
+        if self._bounds is None:
+            indices = _philox.shuffled(seed, epoch, self._count, places % self._count)
+        else:
+            draws = _philox.uniform(seed, epoch, _philox.WEIGHTS_STREAM, places)
+            indices = np.searchsorted(self._bounds, draws * self._bounds[-1], side="right")
         real = np.count_nonzero((positions >= position) & (positions < self._size))
         return Share(indices.astype(np.int64), padding_after=int(real))
 

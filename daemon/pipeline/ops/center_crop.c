@@ -2,12 +2,30 @@
 #include "daemon/pipeline/ops/op.h"
 #include "proto/ops/geometry.pb-c.h"
 
+struct center_crop {
+    struct size size;
+    bool normalized;
+};
+
+static int check_fit(const struct center_crop *crop, struct size in, enum error_code code,
+                     struct error *err)
+{
+    if (crop->normalized && (in.width < crop->size.width || in.height < crop->size.height))
+        return error_set(err, code,
+                         "an image of %d x %d cannot be padded after Normalize: crop before it",
+                         in.width, in.height);
+    return 0;
+}
+
 static int prepare(void *op, const void *message, struct outlook *outlook, struct error *err)
 {
     const Pb__CenterCrop *given = message;
-    if (op_size(given->size, given->n_size, op, err) < 0)
+    struct center_crop *crop = op;
+    crop->normalized = outlook->normalized;
+    if (op_size(given->size, given->n_size, &crop->size, err) < 0 ||
+        (outlook->size.width && check_fit(crop, outlook->size, ERROR_ARGUMENT, err) < 0))
         return -1;
-    outlook_resize(outlook, *(struct size *)op);
+    outlook_resize(outlook, crop->size);
     return 0;
 }
 
@@ -20,8 +38,11 @@ static int half_of(int spare)
 static int apply(const void *op, struct canvas *canvas, struct draws *draws, struct error *err)
 {
     (void)draws;
-    const struct size *size = op;
+    const struct center_crop *crop = op;
+    const struct size *size = &crop->size;
     struct size in = canvas_size(canvas);
+    if (check_fit(crop, in, ERROR_SAMPLE, err) < 0)
+        return -1;
     struct size kept = {MIN(in.width, size->width), MIN(in.height, size->height)};
     canvas_crop(canvas, (struct rect){half_of(in.width - kept.width),
                                       half_of(in.height - kept.height), kept.width, kept.height});
@@ -31,4 +52,5 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
     return canvas_pad(canvas, &border, err);
 }
 
-OPERATION(pb__center_crop, .size = sizeof(struct size), .prepare = prepare, .apply = apply);
+OPERATION(pb__center_crop, .size = sizeof(struct center_crop), .after_normalize = true,
+          .prepare = prepare, .apply = apply);

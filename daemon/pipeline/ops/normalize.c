@@ -1,8 +1,14 @@
-/* Normalize: changes only the table that the store looks levels up in. */
+/* Normalize: changes the table that levels are looked up in, and the values of a sample that has
+ * any. */
 #include <math.h>
 
-#include "daemon/pipeline/ops/op.h"
+#include "daemon/pipeline/values.h"
 #include "proto/ops/values.pb-c.h"
+
+struct normalize {
+    float mean[3], std[3];
+    struct float_stage stage;
+};
 
 static int read_channels(float out[3], const char *name, const double *values, size_t count,
                          struct error *err)
@@ -20,9 +26,9 @@ static int read_channels(float out[3], const char *name, const double *values, s
 
 static int prepare(void *op, const void *message, struct outlook *outlook, struct error *err)
 {
-    (void)op;
+    struct normalize *normalize = op;
     const Pb__Normalize *given = message;
-    float mean[3], std[3];
+    float *mean = normalize->mean, *std = normalize->std;
     if (outlook->by_chance)
         return error_set(err, ERROR_UNSUPPORTED, "it cannot be left to chance");
     if (op_channel_count("mean", given->n_mean, outlook, err) < 0 ||
@@ -37,11 +43,30 @@ static int prepare(void *op, const void *message, struct outlook *outlook, struc
             float *value = &outlook->table[c][level];
             if (given->reciprocal && !outlook->normalized)
                 *value = (float)level * (float)(1.0 / 255);
-            *value = (*value - mean[c]) / std[c];
+            *value = value_normalized(*value, mean[c], std[c]);
         }
     }
     outlook->normalized = true;
+    if (outlook->has_values)
+        float_stage_init(&normalize->stage, outlook);
     return 0;
 }
 
-OPERATION(pb__normalize, .after_normalize = true, .prepare = prepare);
+static int apply(const void *op, struct canvas *canvas, struct draws *draws, struct error *err)
+{
+    (void)draws;
+    const struct normalize *normalize = op;
+    float *values;
+    if (!canvas->values.data)
+        return 0;
+    if (canvas_values(canvas, &normalize->stage, &values, err) < 0)
+        return -1;
+    size_t area = (size_t)canvas_size(canvas).width * canvas_size(canvas).height;
+    for (int c = 0; c < store_channels(&normalize->stage.expand); c++)
+        normalize->stage.dsp.normalize(values + c * area, area, normalize->mean[c],
+                                       normalize->std[c]);
+    return 0;
+}
+
+OPERATION(pb__normalize, .size = sizeof(struct normalize), .after_normalize = true,
+          .prepare = prepare, .apply = apply);

@@ -19,6 +19,8 @@ int outlook_merge(struct outlook *outlook, const struct outlook *other, struct e
                          "some images would have one channel, and others three");
     if (outlook->size.width != other->size.width || outlook->size.height != other->size.height)
         outlook->size = (struct size){0};
+    outlook->has_values |= other->has_values;
+    outlook->mixed |= other->mixed;
     return 0;
 }
 

@@ -13,6 +13,8 @@ struct planning {
     unsigned cpu; /* for a family's table of kernels */
     struct outputs *outputs;
     unsigned steps, random_steps, resizes; /* so far */
+    unsigned mixing_steps, sample_steps;   /* of those that hold no others */
+    struct mixer *mixer;
 };
 
 /* What is known of every sample after the steps so far. */
@@ -21,6 +23,8 @@ struct outlook {
     struct size size; /* 0 x 0 if it depends on the sample; see outlook_resize() */
     bool gray;        /* it has one channel, not three */
     bool normalized;
+    bool has_values;     /* perhaps, in place of levels: see values.h */
+    bool mixed;          /* perhaps, with another of its batch */
     float table[3][256]; /* the value of each level */
 
     unsigned depth; /* how many steps hold this one, itself included */

@@ -59,6 +59,10 @@ static int prepare(void *op, const void *message, struct outlook *outlook, struc
     crop->border.fills_masks = given->masks_case;
     crop->border.mask_fill = given->mask_fill;
     crop->pad_if_needed = given->pad_if_needed;
+    const struct border *border = &crop->border;
+    if (outlook->normalized &&
+        (crop->pad_if_needed || (border->left | border->top | border->right | border->bottom)))
+        return error_set(err, ERROR_UNSUPPORTED, "it cannot pad after Normalize: put it before");
     if (outlook->size.width && too_small(outlook->size, crop))
         return refuse(outlook->size, crop, ERROR_ARGUMENT, err);
     outlook_resize(outlook, crop->size);
@@ -87,5 +91,5 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
     return 0;
 }
 
-OPERATION(pb__random_crop, .size = sizeof(struct random_crop), .random = true, .prepare = prepare,
-          .apply = apply);
+OPERATION(pb__random_crop, .size = sizeof(struct random_crop), .random = true,
+          .after_normalize = true, .prepare = prepare, .apply = apply);

@@ -20,6 +20,7 @@ class Operation:
     _name: ClassVar[str]
     _random: ClassVar[bool] = False
     _moves_pixels: ClassVar[bool] = True
+    _takes_floats: ClassVar[bool] = False  # it may follow Normalize
 
     def _fields(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}

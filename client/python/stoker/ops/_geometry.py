@@ -43,6 +43,7 @@ class CenterCrop(Operation):
     """Takes the middle, and pads a smaller image with black."""
 
     _name = "center_crop"
+    _takes_floats = True
 
     def __init__(self, size: int | Sequence[int]) -> None:
         self.size = two_sides(size)
@@ -52,6 +53,7 @@ class RandomCrop(Operation):
     """Pads if asked to, then crops at a random place."""
 
     _name = "random_crop"
+    _takes_floats = True
     _random = True
 
     def __init__(
@@ -99,6 +101,7 @@ class RandomHorizontalFlip(Operation):
     """Swaps left and right with probability `p`."""
 
     _name = "random_horizontal_flip"
+    _takes_floats = True
     _random = True
 
     def __init__(self, p: float = 0.5) -> None:
@@ -109,6 +112,7 @@ class RandomVerticalFlip(Operation):
     """Swaps top and bottom with probability `p`."""
 
     _name = "random_vertical_flip"
+    _takes_floats = True
     _random = True
 
     def __init__(self, p: float = 0.5) -> None:
@@ -138,13 +142,16 @@ def _random_resized_crop(pipeline: Pipeline, step: Any) -> None:
 @translates("CenterCrop", V1, V2)
 def _center_crop(pipeline: Pipeline, step: Any) -> None:
     crop = CenterCrop(step.size)
-    if pipeline.normalized and any(side > has for side, has in zip(crop.size, pipeline.least_size)):
+    pads = any(side > has for side, has in zip(crop.size, pipeline.least_size))
+    if pads and (pipeline.normalized or pipeline.settled):
         raise refuse(step, "may have to pad after Normalize", "move it before Normalize")
     pipeline.add(crop, crop.size)
 
 
 def _add_random_crop(pipeline: Pipeline, step: Any, crop: RandomCrop, fill: Any) -> None:
     fills = crop.padding_mode == "constant" and (crop.pad_if_needed or any(crop.padding or ()))
+    if pipeline.settled and (crop.pad_if_needed or any(crop.padding or ())):
+        raise refuse(step, "pads after a step on floats", MOVE_UP)
     if fills and pipeline.floating and (pipeline.normalized or fill not in (None, 0)):
         raise refuse(step, "fills a float tensor with a value that is not a level", MOVE_UP)
     if not all(0 <= level <= 255 for level in crop.fill):

@@ -56,6 +56,7 @@ class Pipeline:
     # The step that turns levels into the floats that it holds, if that is not in `steps` yet. It
     # waits, since crops and flips commute with it and cost less on levels.
     to_floats: Operation | None = None
+    settled: bool = False  # such a step is in `steps`
 
     @property
     def floating(self) -> bool:
@@ -63,6 +64,8 @@ class Pipeline:
 
     def add(self, step: Operation, least_size: tuple[int, int] | None = None) -> None:
         """Appends a step. One that moves pixels forgets the least size, unless it gives it."""
+        if self.settled and not (step._takes_floats or hasattr(step, "transforms")):
+            raise refuse(step, "follows a step on floats", MOVE_UP)
         self.steps.append(step)
         if least_size or step._moves_pixels:
             self.least_size = least_size or (1, 1)
@@ -71,7 +74,7 @@ class Pipeline:
         """Comes before a step that works on floats, and at the end."""
         if self.to_floats is not None:
             self.steps.append(self.to_floats)
-            self.to_floats = None
+            self.to_floats, self.settled = None, True
 
     def require_channels(self, step: object, channels: int = 3) -> None:
         if self.gray and channels > 1:

@@ -132,7 +132,7 @@ class DaemonPass:
         batch, plan = next(self._batches), self._plan
         self._loader._order.advance(self._cursor, self._batches.position - self._cursor.position)
         images = list(map(self._images, batch.images)) if plan.views else self._images(batch.images)
-        return deliver([images, plan.files.targets(batch)], self._plan.device, self._pin)
+        return deliver([images, plan.targets(batch)], self._plan.device, self._pin)
 
     def _images(self, lent: Tensor) -> torch.Tensor:
         images, plan = from_dlpack(lent), self._plan

@@ -12,6 +12,7 @@ from .. import _arguments, _native, ops
 from .._batch import Batch
 from .._errors import ArgumentError, UnsupportedError
 from ..ops._base import encode, view_count, walk
+from ..ops._mixing import SoftLabels, soft_labels
 from ..ops._structure import top_level
 from ..ops._translation import Pipeline, UntranslatableError, type_name
 from ._bytecode import ByKeyword
@@ -38,12 +39,19 @@ class Plan:
     views: int | None
     rest: list[Any]  # steps that run in Python
     in_python: bool  # they or a collate_fn take the samples one by one
+    soft_labels: SoftLabels | None = None  # if the daemon mixes samples
     device: torch.device = _CPU  # known only when a pass begins
 
     def place(self, device: torch.device) -> None:
         self.device = device
         if not self.in_python:
             self.options.update(_arguments.options(device=device))
+
+    def targets(self, batch: Batch) -> Any:
+        targets = self.files.targets(batch)
+        if self.soft_labels is None:
+            return targets
+        return torch.from_numpy(self.soft_labels(targets, *batch._mix))
 
     def wrap(self, lent: _native.Batch) -> Batch:
         return Batch(lent, ragged=self.in_python, views=self.views)
@@ -115,7 +123,18 @@ def _plan(loader: Any) -> Plan:
     random = bool(done.rest) or any(step._random for step in walk(done.steps))
     views = view_count(done.steps)
     steps = encode(done.steps)
-    return Plan(files, steps, options, random, dtype, done.form, views, done.rest, in_python)
+    return Plan(
+        files,
+        steps,
+        options,
+        random,
+        dtype,
+        done.form,
+        views,
+        done.rest,
+        in_python,
+        soft_labels(done.steps),
+    )
 
 
 def _options(loader: Any, **chosen: object) -> dict[bytes, bytes]:

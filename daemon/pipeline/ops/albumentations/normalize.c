@@ -9,6 +9,8 @@ static int become_floats(struct outlook *outlook, struct error *err)
 {
     if (outlook->by_chance)
         return error_set(err, ERROR_UNSUPPORTED, "it cannot be left to chance");
+    if (outlook->has_values)
+        return error_set(err, ERROR_UNSUPPORTED, "it cannot follow a step on floats");
     for (int c = 0; !outlook->normalized && c < 3; c++)
         for (int level = 0; level < 256; level++)
             outlook->table[c][level] = (float)level;
