@@ -1,5 +1,6 @@
-/* struct color_dsp for AVX2. */
+/* struct color_dsp and struct blur_dsp for AVX2. */
 #define WIDTH 32
+#include "kernels/x86/color_blur.h"
 #include "kernels/x86/color_hue.h"
 #include "kernels/x86/color_levels.h"
 
@@ -35,4 +36,9 @@ void color_dsp_init_avx2(struct color_dsp *dsp)
     dsp->look_up = look_up_avx2;
     color_dsp_init_levels(dsp);
     color_dsp_init_hue(dsp);
+}
+
+void blur_dsp_init_avx2(struct blur_dsp *dsp)
+{
+    *dsp = blur_dsp_simd;
 }

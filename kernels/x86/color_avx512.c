@@ -1,5 +1,6 @@
-/* struct color_dsp for AVX-512. */
+/* struct color_dsp and struct blur_dsp for AVX-512. */
 #define WIDTH 64
+#include "kernels/x86/color_blur.h"
 #include "kernels/x86/color_hue.h"
 #include "kernels/x86/color_levels.h"
 
@@ -19,4 +20,9 @@ void color_dsp_init_avx512(struct color_dsp *dsp)
     dsp->look_up = look_up_avx512;
     color_dsp_init_levels(dsp);
     color_dsp_init_hue(dsp);
+}
+
+void blur_dsp_init_avx512(struct blur_dsp *dsp)
+{
+    *dsp = blur_dsp_simd;
 }

@@ -41,6 +41,18 @@ static inline floats floor_floats(floats values)
     return _mm256_floor_ps(values);
 }
 
+/* A quarter of a vector of levels. */
+static inline vector load_as_ints(const uint8_t *from)
+{
+    return _mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)from));
+}
+
+/* For four results of load_as_ints() that have been packed. */
+static inline vector in_order(vector packed)
+{
+    return _mm256_permutevar8x32_epi32(packed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+
 #else
 
 #define V(name) _mm512_##name
@@ -72,6 +84,17 @@ static inline vector load_sixteen(const void *from)
 static inline floats floor_floats(floats values)
 {
     return _mm512_roundscale_ps(values, _MM_FROUND_TO_NEG_INF);
+}
+
+static inline vector load_as_ints(const uint8_t *from)
+{
+    return _mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)from));
+}
+
+static inline vector in_order(vector packed)
+{
+    return _mm512_permutexvar_epi32(
+        _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), packed);
 }
 
 #endif

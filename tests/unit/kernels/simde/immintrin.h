@@ -68,6 +68,10 @@ static inline __m512i simde_mulhi_epu16(__m512i a, __m512i b)
 #undef _mm512_mulhi_epu16
 #define _mm512_mulhi_epu16 simde_mulhi_epu16
 
+/* Its alias has the arguments of the masked version. */
+#undef _mm512_madd_epi16
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
+
 #undef _mm512_cvtps_ph
 #define _mm512_cvtps_ph(a, rounding)                                                \
     _mm256_setr_m128i(_mm256_cvtps_ph(simde__m512_to_private(a).m256[0], rounding), \
