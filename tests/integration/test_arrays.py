@@ -189,16 +189,17 @@ def test_torchvisions_datasets_give_dataloaders_batches(daemon, tmp_path, monkey
         assert_same_batches(loader)
 
 
-@pytest.mark.parametrize(
-    "steps",
-    [
-        [v2.RGB(), v2.PILToTensor()],
-        [v2.ToImage(), v2.ToDtype(torch.float32, True), v2.Normalize(helpers.MEAN, helpers.STD)],
-    ],
-)
-def test_steps_that_make_grey_into_colour_run_in_python(daemon, tmp_path, steps):
+def test_rgb_makes_grey_into_colour(daemon, tmp_path):
     dataset = make_mnist(datasets.MNIST, tmp_path)
-    dataset.transform = v2.Compose(steps)
+    dataset.transform = v2.Compose([v2.RGB(), v2.PILToTensor()])
+    assert_same_batches(stoker.torch.DataLoader(dataset, batch_size=8, strict=True))
+
+
+def test_a_normalize_that_makes_grey_into_colour_runs_in_python(daemon, tmp_path):
+    dataset = make_mnist(datasets.MNIST, tmp_path)
+    dataset.transform = v2.Compose(
+        [v2.ToImage(), v2.ToDtype(torch.float32, True), v2.Normalize(helpers.MEAN, helpers.STD)]
+    )
     with pytest.warns(stoker.LoaderWarning, match="grey"):
         loader = stoker.torch.DataLoader(dataset, batch_size=8)
     assert_same_batches(loader)

@@ -105,8 +105,3 @@ def _normalize(pipeline: Pipeline, step: Any) -> None:
     pipeline.to_floats = normalize = kind(step.mean, step.std)
     pipeline.normalized = True
     pipeline.require_channels(step, max(len(normalize.mean), len(normalize.std)))
-
-
-@translates("RGB", V2)
-def _rgb(pipeline: Pipeline, step: Any) -> None:
-    pipeline.require_channels(step)
