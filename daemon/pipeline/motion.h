@@ -36,7 +36,7 @@ enum motion_kind {
 
 struct warp {
     const void *context;
-    /* Where the step's library puts a keypoint. */
+    /* Where the step's library puts a keypoint, or NaN if it loses it. */
     struct point (*move_point)(const void *context, struct point point);
     /* And a box, before it is clipped. */
     struct box (*move_box)(const void *context, struct box box);

@@ -89,6 +89,10 @@ static void move_object(struct object *object, size_t points, const struct motio
         if (!point->labelled)
             continue;
         struct point moved = move_point(motion, (struct point){point->x, point->y}, 1);
+        if (isnan(moved.x)) {
+            point->visibility = 0;
+            continue;
+        }
         point->x = moved.x;
         point->y = moved.y;
     }

@@ -14,6 +14,12 @@ static void line_c(float start, float step, int count, float *places)
         places[i] = fmaf(step, (float)i, start);
 }
 
+static void snap_c(float *places, int count, int side)
+{
+    for (int i = 0; i < count; i++)
+        places[i] = places[i] == (float)side - 0.5f ? (float)side - 1 : floorf(places[i] + 0.5f);
+}
+
 static void sample_pixel(int taps, const struct cv_source *source, float x, float y,
                          uint8_t levels[3])
 {
@@ -49,6 +55,7 @@ void cv_remap_dsp_init(struct cv_remap_dsp *dsp, unsigned cpu)
 {
     dsp->interleave = interleave_c;
     dsp->line = line_c;
+    dsp->snap = snap_c;
     use_samplers(dsp);
     for (int phase = 0; phase < CV_PHASES; phase++) {
         float weights[8];

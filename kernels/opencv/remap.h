@@ -36,6 +36,9 @@ struct cv_remap_dsp {
     void (*interleave)(const uint8_t *const in[3], int width, uint32_t *pixels);
     /* places[i] = fma(step, i, start) */
     void (*line)(float start, float step, int count, float *places);
+    /* Moves places to the nearest pixel as Intel's IPP does: ties go up, but not out of the image.
+     */
+    void (*snap)(float *places, int count, int side);
     cv_sampler *nearest, *linear, *cubic, *lanczos4;
     float lanczos[8][CV_PHASES];
 };

@@ -27,6 +27,15 @@ static void line(float start, float step, int count, float *places)
                         _mm256_fmadd_ps(_mm256_set1_ps(step), at, _mm256_set1_ps(start)));
 }
 
+static void snap(float *places, int count, int side)
+{
+    for (int i = 0; i < count; i += 8) {
+        __m256 at = _mm256_load_ps(places + i);
+        __m256 up = (__m256)((at != (float)side - 0.5f) & (ints)_mm256_set1_ps(0.5f));
+        _mm256_store_ps(places + i, _mm256_floor_ps(at + up));
+    }
+}
+
 SPECIALISED ints weigh(const struct cv_source *source, int taps, const float *given,
                        __m256 *weights)
 {
@@ -222,5 +231,6 @@ void cv_remap_dsp_init_avx2(struct cv_remap_dsp *dsp)
 {
     dsp->interleave = interleave;
     dsp->line = line;
+    dsp->snap = snap;
     use_samplers(dsp);
 }

@@ -27,7 +27,7 @@ struct affine_map {
     struct map map;
     struct matrix pixels; /* and keypoints, whose whole numbers are the middles of pixels */
     struct matrix boxes;
-    float inverse[2][3];
+    struct matrix inverse; /* of `pixels` */
 };
 
 static struct matrix times(struct matrix a, struct matrix b)
@@ -126,26 +126,48 @@ static struct size fit(struct matrix *matrix, struct size size)
 }
 
 /* As in OpenCV, a matrix that has no inverse gets zeros. */
-static void invert(const struct matrix *matrix, float inverse[2][3])
+static struct matrix inverse_of(const struct matrix *matrix)
 {
     const double *across = matrix->at[0], *down = matrix->at[1];
     double determinant = across[0] * down[1] - across[1] * down[0];
     double factor = determinant != 0 ? 1 / determinant : 0;
-    const double rows[2][2] = {{down[1] * factor, -across[1] * factor},
-                               {-down[0] * factor, across[0] * factor}};
-    for (int i = 0; i < 2; i++) {
-        inverse[i][0] = (float)rows[i][0];
-        inverse[i][1] = (float)rows[i][1];
-        inverse[i][2] = (float)(-rows[i][0] * across[2] - rows[i][1] * down[2]);
-    }
+    struct matrix inverse = {
+        {{down[1] * factor, -across[1] * factor, 0}, {-down[0] * factor, across[0] * factor, 0}}};
+    for (int i = 0; i < 2; i++)
+        inverse.at[i][2] = -inverse.at[i][0] * across[2] - inverse.at[i][1] * down[2];
+    return inverse;
 }
 
-static void find_row(const struct map *map, int y)
+/* To the nearest 1 / 1024, ties to even. */
+static double in_fixed_point(double place)
 {
+    return place + 0x1.8p42 - 0x1.8p42;
+}
+
+/* OpenCV's Lanczos warp adds in fixed point, and rounds ties up: a quarter of a unit sees to that.
+ */
+static void find_fixed_places(const double row[3], int y, int count, float *places)
+{
+    double start = in_fixed_point(y * row[1] + row[2]) + 0x1p-12;
+    for (int x = 0; x < count; x++)
+        places[x] = (float)(start + in_fixed_point(x * row[0]) + 0x1.8p47 - 0x1.8p47);
+}
+
+/* OpenCV leaves two kinds of border to IPP, which has its own idea of the nearest pixel. */
+static void find_row(const struct map *map, int y, enum cv_filter filter)
+{
+    const struct cv_remap_dsp *dsp = &map->remapping->dsp;
+    enum pad_mode border = map->remapping->border.mode;
+    int count = (int)round_up(map->to.width, CV_PLACES);
     for (int i = 0; i < 2; i++) {
-        const float *row = ((const struct affine_map *)map)->inverse[i];
-        map->remapping->dsp.line((float)y * row[1] + row[2], row[0], map->to.width,
-                                 i ? map->ys : map->xs);
+        const double *row = ((const struct affine_map *)map)->inverse.at[i];
+        float *places = i ? map->ys : map->xs;
+        if (filter == CV_LANCZOS4)
+            find_fixed_places(row, y, count, places);
+        else
+            dsp->line((float)y * (float)row[1] + (float)row[2], (float)row[0], count, places);
+        if (filter == CV_NEAREST && (border == PAD_CONSTANT || border == PAD_EDGE))
+            dsp->snap(places, count, i ? map->from.height : map->from.width);
     }
 }
 
@@ -170,7 +192,7 @@ static int warp(const struct affine *affine, struct canvas *canvas, const struct
     }
     if (is_identity(&warped.pixels))
         return 0;
-    invert(&warped.pixels, warped.inverse);
+    warped.inverse = inverse_of(&warped.pixels);
     if (remap_pixels(canvas, &warped.map, err) < 0)
         return -1;
     remap_targets(canvas, &warped.map);

@@ -9,8 +9,7 @@
 
 #define MAX_GRID_STEPS 1024
 
-/* Where a keypoint goes that no pixel of the output shows. */
-#define LOST ((struct point){-2.0 * MAX_SIDE, -2.0 * MAX_SIDE})
+#define LOST ((struct point){NAN, NAN})
 
 struct distortion {
     struct remapping remapping;
@@ -41,7 +40,7 @@ static bool find_row_near(const struct distortion_map *map, int y, int top, int 
 {
     if (map->reach[y].most < (float)top - 1 || map->reach[y].least > (float)bottom + 1)
         return false;
-    map->map.find_row(&map->map, y);
+    map->map.find_row(&map->map, y, CV_NEAREST);
     return true;
 }
 
@@ -127,7 +126,7 @@ static int measure_reach(struct distortion_map *map, struct arena *arena, struct
     for (int y = 0; y < size.height; y++) {
         struct extent reach = {INFINITY, -INFINITY};
         const float *ys = map->map.ys;
-        map->map.find_row(&map->map, y);
+        map->map.find_row(&map->map, y, CV_NEAREST);
         for (int x = 0; x < size.width; x++)
             reach = (struct extent){MIN(reach.least, ys[x]), MAX(reach.most, ys[x])};
         map->reach[y] = reach;
@@ -200,8 +199,9 @@ static void draw_places(const struct distortion *grid, int side, struct draws *d
     }
 }
 
-static void find_grid_row(const struct map *map, int y)
+static void find_grid_row(const struct map *map, int y, enum cv_filter filter)
 {
+    (void)filter;
     const struct distortion_map *grid = (const struct distortion_map *)map;
     memcpy(map->xs, grid->columns, round_up(map->to.width, CV_PLACES) * sizeof(float));
     map->remapping->dsp.line(grid->rows[y], 0, map->to.width, map->ys);
@@ -235,8 +235,9 @@ static int prepare_lens(void *op, const void *message, struct outlook *outlook, 
     return read_remapping(lens, given->interpolation, given->outside, outlook, err);
 }
 
-static void find_lens_row(const struct map *map, int y)
+static void find_lens_row(const struct map *map, int y, enum cv_filter filter)
 {
+    (void)filter;
     const struct distortion_map lens = *(const struct distortion_map *)map;
     double down = y - lens.middle.y, down_squared = down / lens.unit.y * (down / lens.unit.y);
     double per_unit = 1 / (lens.unit.x * lens.unit.x);

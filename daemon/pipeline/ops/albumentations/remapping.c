@@ -8,7 +8,7 @@ int remapping_init(struct remapping *remapping, Albumentations__Inter interpolat
     if (filter == CV_LINEAR_EXACT || filter == CV_NEAREST_EXACT)
         return error_set(err, ERROR_ARGUMENT, "OpenCV's exact interpolations are for resizes only");
     cv_remap_dsp_init(&remapping->dsp, outlook->planning->cpu);
-    remapping->sample = cv_sampler_of(&remapping->dsp, filter);
+    remapping->filter = filter;
     return read_outside(&remapping->border, outside, outlook, err);
 }
 
@@ -28,7 +28,7 @@ static void find_sources(const void *context, int y, int32_t *sources)
 {
     const struct map *map = context;
     struct cv_source source = source_of(map);
-    map->find_row(map, y);
+    map->find_row(map, y, CV_NEAREST);
     for (int x = 0; x < map->to.width; x++)
         sources[x] = cv_index(&source, cv_nearest(map->xs[x]), cv_nearest(map->ys[x]));
 }
@@ -67,6 +67,7 @@ static int sample_rows(struct arena *arena, const struct map *map, const struct 
         return -1;
     struct cv_source source = source_of(map);
     source.pixels = pixels;
+    cv_sampler *sample = cv_sampler_of(&map->remapping->dsp, map->remapping->filter);
     uint8_t *rows[3];
     for (int y = 0; y < in->height; y++) {
         rows_of(in, y, rows);
@@ -75,8 +76,8 @@ static int sample_rows(struct arena *arena, const struct map *map, const struct 
     }
     for (int y = 0; y < out->height; y++) {
         rows_of(out, y, rows);
-        map->find_row(map, y);
-        map->remapping->sample(&source, map->xs, map->ys, out->width, rows);
+        map->find_row(map, y, map->remapping->filter);
+        sample(&source, map->xs, map->ys, out->width, rows);
     }
     arena_rewind(arena, mark);
     return 0;

@@ -6,7 +6,7 @@
 
 struct remapping {
     struct cv_remap_dsp dsp;
-    cv_sampler *sample;
+    enum cv_filter filter;
     struct border border;
 };
 
@@ -20,7 +20,7 @@ struct map {
     const struct remapping *remapping;
     struct size from, to;
     /* Fills `xs` and `ys` for a row of the output, up to a multiple of CV_PLACES. */
-    void (*find_row)(const struct map *map, int y);
+    void (*find_row)(const struct map *map, int y, enum cv_filter filter);
     struct warp warp; /* a step gives what moves points and boxes */
 
     float *xs, *ys; /* set by remap_pixels() */

@@ -95,18 +95,22 @@ static int move_targets(const struct resize *resize, struct canvas *canvas,
                         struct scaled_targets targets, struct error *err)
 {
     struct cv_axis x = targets.scaling.x, y = targets.scaling.y;
+    struct motion motion = {.kind = MOTION_RESIZE, .from = {x.in, y.in}, .to = {x.out, y.out}};
+    if (!resize->exact_masks && targets.factors.x == x.factor && targets.factors.y == y.factor) {
+        canvas_moved(canvas, motion);
+        return 0;
+    }
     if (!(targets.columns = arena_alloc(canvas->arena, (x.out + y.out) * sizeof(int32_t), err)))
         return -1;
     targets.rows = targets.columns + x.out;
     cv_nearest_sources(resize->exact_masks, x, targets.columns);
     cv_nearest_sources(resize->exact_masks, y, targets.rows);
-    canvas_moved(canvas, (struct motion){.kind = MOTION_WARP,
-                                         .from = {x.in, y.in},
-                                         .to = {x.out, y.out},
-                                         .warp = {.context = &targets,
-                                                  .move_point = move_point,
-                                                  .move_box = move_box,
-                                                  .find_sources = find_sources}});
+    motion.kind = MOTION_WARP;
+    motion.warp = (struct warp){.context = &targets,
+                                .move_point = move_point,
+                                .move_box = move_box,
+                                .find_sources = find_sources};
+    canvas_moved(canvas, motion);
     return 0;
 }
 
