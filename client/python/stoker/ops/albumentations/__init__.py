@@ -1,5 +1,17 @@
 """Steps with the names, arguments and defaults of Albumentations 2.0.8, and OpenCV's pixels."""
 
+from ._color import CLAHE as CLAHE
+from ._color import ChannelShuffle as ChannelShuffle
+from ._color import ColorJitter as ColorJitter
+from ._color import Equalize as Equalize
+from ._color import HueSaturationValue as HueSaturationValue
+from ._color import InvertImg as InvertImg
+from ._color import Posterize as Posterize
+from ._color import RandomBrightnessContrast as RandomBrightnessContrast
+from ._color import RandomGamma as RandomGamma
+from ._color import RGBShift as RGBShift
+from ._color import Solarize as Solarize
+from ._color import ToGray as ToGray
 from ._crops import D4 as D4
 from ._crops import CenterCrop as CenterCrop
 from ._crops import Crop as Crop
@@ -13,6 +25,14 @@ from ._dropouts import CoarseDropout as CoarseDropout
 from ._dropouts import GridDropout as GridDropout
 from ._normalize import Normalize as Normalize
 from ._normalize import ToFloat as ToFloat
+from ._quality import Blur as Blur
+from ._quality import GaussianBlur as GaussianBlur
+from ._quality import GaussNoise as GaussNoise
+from ._quality import ImageCompression as ImageCompression
+from ._quality import ISONoise as ISONoise
+from ._quality import MedianBlur as MedianBlur
+from ._quality import MotionBlur as MotionBlur
+from ._quality import Sharpen as Sharpen
 from ._resizes import Downscale as Downscale
 from ._resizes import LongestMaxSize as LongestMaxSize
 from ._resizes import RandomResizedCrop as RandomResizedCrop
