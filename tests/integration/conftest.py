@@ -11,7 +11,9 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("augmenting", "cuda_machine", "helpers", "torch_loading")
+pytest.register_assert_rewrite(
+    "augmenting", "augmenting_geometry", "cuda_machine", "helpers", "torch_loading"
+)
 
 import cuda_machine  # noqa: E402
 import helpers  # noqa: E402

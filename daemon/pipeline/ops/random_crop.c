@@ -1,5 +1,5 @@
 /* RandomCrop: any part of the padded image. Draws the top, then the left. */
-#include "daemon/pipeline/ops/op.h"
+#include "daemon/pipeline/ops/border.h"
 #include "proto/ops/geometry.pb-c.h"
 
 struct random_crop {
@@ -7,23 +7,6 @@ struct random_crop {
     struct border border;
     bool pad_if_needed;
 };
-
-static int read_padding(struct border *border, const int32_t *values, size_t count,
-                        struct error *err)
-{
-    if (count == 0)
-        return 0;
-    if (count != 1 && count != 2 && count != 4)
-        return error_set(err, ERROR_ARGUMENT, "padding must be 1, 2 or 4 numbers, not %zu", count);
-    int *sides[] = {&border->left, &border->top, &border->right, &border->bottom};
-    for (size_t i = 0; i < COUNT_OF(sides); i++) {
-        *sides[i] = values[i % count];
-        if (*sides[i] < 0 || *sides[i] > MAX_SIDE)
-            return error_set(err, ERROR_ARGUMENT, "padding must be 0 to %d, not %d", MAX_SIDE,
-                             *sides[i]);
-    }
-    return 0;
-}
 
 static bool too_small(struct size in, const struct random_crop *crop)
 {
@@ -43,19 +26,13 @@ static int refuse(struct size in, const struct random_crop *crop, enum error_cod
 
 static int prepare(void *op, const void *message, struct outlook *outlook, struct error *err)
 {
-    static const enum pad_mode modes[] = {
-        [PB__PADDING_MODE__CONSTANT] = PAD_CONSTANT,
-        [PB__PADDING_MODE__EDGE] = PAD_EDGE,
-        [PB__PADDING_MODE__REFLECT] = PAD_REFLECT,
-        [PB__PADDING_MODE__SYMMETRIC] = PAD_SYMMETRIC,
-    };
     struct random_crop *crop = op;
     const Pb__RandomCrop *given = message;
     if (op_size(given->size, given->n_size, &crop->size, err) < 0 ||
-        read_padding(&crop->border, given->padding, given->n_padding, err) < 0 ||
+        border_read_sides(&crop->border, given->padding, given->n_padding, 0, err) < 0 ||
         op_fill(crop->border.fill, given->fill, given->n_fill, outlook, err) < 0)
         return -1;
-    crop->border.mode = modes[given->padding_mode];
+    crop->border.mode = border_mode(given->padding_mode);
     crop->border.fills_masks = given->masks_case;
     crop->border.mask_fill = given->mask_fill;
     crop->pad_if_needed = given->pad_if_needed;

@@ -30,6 +30,15 @@ from ._geometry import Resize as Resize
 from ._mixing import CutMix as CutMix
 from ._mixing import MixUp as MixUp
 from ._normalize import Normalize as Normalize
+from ._policies import AugMix as AugMix
+from ._policies import AutoAugment as AutoAugment
+from ._policies import RandAugment as RandAugment
+from ._policies import TrivialAugmentWide as TrivialAugmentWide
+from ._scaling import Pad as Pad
+from ._scaling import RandomResize as RandomResize
+from ._scaling import RandomShortestSize as RandomShortestSize
+from ._scaling import RandomZoomOut as RandomZoomOut
+from ._scaling import ScaleJitter as ScaleJitter
 from ._structure import Compose as Compose
 from ._structure import RandomApply as RandomApply
 from ._structure import RandomChoice as RandomChoice
@@ -37,3 +46,7 @@ from ._structure import RandomOrder as RandomOrder
 from ._structure import Views as Views
 from ._values import GaussianNoise as GaussianNoise
 from ._values import RandomErasing as RandomErasing
+from ._warps import ElasticTransform as ElasticTransform
+from ._warps import RandomAffine as RandomAffine
+from ._warps import RandomPerspective as RandomPerspective
+from ._warps import RandomRotation as RandomRotation

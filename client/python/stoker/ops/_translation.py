@@ -50,6 +50,7 @@ class Pipeline:
     steps: list[Operation] = field(default_factory=list)
     dtype: str | None = None  # such as "uint8"; None while it is a Pillow image
     array: bool = False  # it is a NumPy array with the channels last, as Albumentations has
+    tv_image: bool = False  # it is a tv_tensors.Image, and not a plain tensor
     gray: bool = False  # it has one channel
     least_size: tuple[int, int] = (1, 1)  # no image is smaller than this
     normalized: bool = False

@@ -98,6 +98,7 @@ def _follow(state: _State, steps: list[Any]) -> _State:
 
 def _continue(state: _State, step: Any) -> _State:
     pipeline = state.pipeline
+    pipeline.tv_image = state.tv_image
     if not _convert(pipeline, step):
         pipeline.translate(_for_arrays(step) if pipeline.array else _for_others(step))
     if sum(bool(each._view_count()) for each in walk(pipeline.steps)) > sum(
