@@ -185,6 +185,12 @@ uint64_t stoker_check_progress(const stoker_check *check);            /* images 
 const char *stoker_check_report(const stoker_check *check);
 void stoker_check_free(stoker_check *check);
 
+/* A check that reads only headers. Its report has the files whose header is bad, and no figures. */
+stoker_status stoker_check_new_sizes(stoker_dataset *dataset, const stoker_options *options,
+                                     stoker_check **check);
+/* Each image's height and width, or zeros for a bad one. NULL until such a check is over. */
+const uint16_t *stoker_check_sizes(const stoker_check *check);
+
 /* ---- Loaders ---- */
 
 /* `transform` is a JSON list of operations, named and filled like the messages in proto/ops/:
@@ -199,6 +205,10 @@ stoker_status stoker_loader_new(stoker_dataset *dataset, const char *transform,
  * and does it again when the daemon has died or this process is a forked child. The device "cuda"
  * is the one that is current on the thread that first does so, else cuda:0. */
 stoker_status stoker_loader_connect(stoker_loader *loader, int timeout_ms);
+
+/* Gives all later batches this transform, those of a pass under way too. The position stays. As
+ * with a new loader, the daemon checks it at the next connect or batch. */
+stoker_status stoker_loader_set_transform(stoker_loader *loader, const char *transform);
 
 /* This rank's batches in a whole epoch. */
 uint64_t stoker_loader_length(const stoker_loader *loader);

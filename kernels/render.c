@@ -64,12 +64,14 @@ static int min(int a, int b)
 
 static struct axis x_axis(const struct geometry *g)
 {
-    return (struct axis){g->in_width, g->width, g->window.x, g->window.width, g->filter, g->flip_x};
+    return (struct axis){g->in_width, g->width,  g->window.x, g->window.width,
+                         g->filter,   g->flip_x, g->resizer};
 }
 
 static struct axis y_axis(const struct geometry *g)
 {
-    return (struct axis){g->in_height, g->height, g->window.y, g->window.height, g->filter, false};
+    return (struct axis){g->in_height, g->height, g->window.y, g->window.height,
+                         g->filter,    false,     g->resizer};
 }
 
 struct rect geometry_footprint(const struct geometry *g)
@@ -87,8 +89,9 @@ static enum across_when choose_order(const struct geometry *g)
         return ACROSS_NEVER;
     if (lost_y == 0)
         return ACROSS_LAST;
-    bool down_first = g->pass_order == PASSES_OF_PILLOW_12 ? g->in_height > 100 * g->in_width
-                                                           : lost_y > 2 * lost_x;
+    bool down_first = g->resizer == RESIZER_PILLOW_12
+                          ? g->in_height > 100 * g->in_width
+                          : g->resizer == RESIZER_PILLOW_13 && lost_y > 2 * lost_x;
     if (lost_y > 0 && (down_first || g->filter == FILTER_NEAREST))
         return ACROSS_LAST;
     return ACROSS_FIRST;

@@ -1,5 +1,5 @@
 /* Resize, window, flip, normalise and store, fused: rows go in as a decoder makes them and reach
- * the batch while they are still in cache. The levels are those of Pillow's Image.resize.
+ * the batch while they are still in cache. The levels are Pillow's, or torch's.
  *
  * A render lives in its caller's scratch memory and belongs to one thread. It needs no clean-up,
  * and may be abandoned at any row. */
@@ -10,13 +10,6 @@
 #include "kernels/store.h"
 #include "kernels/taps.h"
 
-/* Each pass of a resize rounds, so their order shows in the levels. Pillow has had two rules. */
-enum pass_order {
-    PASSES_OF_PILLOW_13, /* down first if the height loses over twice the pixels that the width does
-                          */
-    PASSES_OF_PILLOW_12, /* down first only if the height shrinks and is over 100 times the width */
-};
-
 /* Every side is from 1 to MAX_SIDE. */
 struct geometry {
     int in_width, in_height;
@@ -24,7 +17,7 @@ struct geometry {
     enum filter filter;
     struct rect window;  /* the part of the resized image that is kept; inside it */
     bool flip_x, flip_y; /* applied last */
-    enum pass_order pass_order;
+    enum resizer resizer;
 };
 
 struct render;

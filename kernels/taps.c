@@ -50,8 +50,9 @@ void weigh_c(const struct taps *taps, enum filter filter, double step)
         for (int tap = 0; tap < taps->most; tap++)
             total += raw_weight(taps, i, tap, filter, step);
         for (int tap = 0; tap < taps->most; tap++) {
-            double weight = raw_weight(taps, i, tap, filter, step) / total * (1 << WEIGHT_BITS);
-            weights[tap * TAP_GROUP] = (int32_t)(weight + (weight < 0 ? -0.5 : 0.5));
+            double weight = raw_weight(taps, i, tap, filter, step) / total * (1 << taps->bits);
+            weights[tap * TAP_GROUP] =
+                (int32_t)(weight + (weight < 0 ? -0.5 : 0.5)) * (1 << (WEIGHT_BITS - taps->bits));
         }
     }
 }
@@ -103,9 +104,46 @@ static double walk(double position, double scale, int steps)
     return position;
 }
 
+static bool is_torch(const struct axis *axis)
+{
+    return axis->resizer == RESIZER_TORCH || axis->resizer == RESIZER_TORCH_CORNERS;
+}
+
+/* torch works in single precision. */
+static int torch_pick(const struct axis *axis, int output)
+{
+    float scale = (float)axis->in / (float)axis->out;
+    int input = (int)(((float)output + (axis->resizer == RESIZER_TORCH ? 0.5F : 0)) * scale);
+    return input < axis->in ? input : axis->in - 1;
+}
+
+/* torch keeps as many bits as let the greatest weight of the whole axis fit in an int16. */
+static int torch_bits(const struct axis *axis)
+{
+    double scale = scale_of(axis), reach = reach_of(axis), step = 1 / stretch_of(axis), most = 0;
+    for (int i = 0; i < axis->out; i++) {
+        double centre = (i + 0.5) * scale, total = 0, peak = 0;
+        int end = end_of_inputs(centre, reach, axis->in);
+        for (int input = first_input(centre, reach); input < end; input++) {
+            double weight = filter_at(axis->filter, (input - centre + 0.5) * step);
+            total += weight;
+            peak = weight > peak ? weight : peak;
+        }
+        most = peak / total > most ? peak / total : most;
+    }
+    int bits = 0;
+    while (bits < WEIGHT_BITS && (int)(0.5 + most * (2 << bits)) <= INT16_MAX)
+        bits++;
+    return bits;
+}
+
 struct span axis_footprint(const struct axis *axis)
 {
     double scale = scale_of(axis);
+    if (picks(axis) && is_torch(axis)) {
+        int first = torch_pick(axis, axis->start);
+        return (struct span){first, torch_pick(axis, axis->start + axis->count - 1) - first + 1};
+    }
     if (picks(axis)) {
         double first = walk(scale / 2, scale, axis->start);
         double last = walk(first, scale, axis->count - 1);
@@ -137,7 +175,8 @@ static void place_picks(struct taps *taps, const struct axis *axis)
     double scale = scale_of(axis), position = walk(scale / 2, scale, axis->start);
     taps->most = 1;
     for (int i = 0; i <= last; i++) {
-        taps->first[axis->reverse ? last - i : i] = (int)position - taps->origin;
+        int input = is_torch(axis) ? torch_pick(axis, axis->start + i) : (int)position;
+        taps->first[axis->reverse ? last - i : i] = input - taps->origin;
         position += scale;
     }
     for (int i = last + 1; i < padded; i++)
@@ -172,6 +211,7 @@ void taps_init(struct taps *taps, void *memory, const struct dsp *dsp, const str
     taps->count = axis->count;
     taps->origin = footprint.start;
     taps->inputs = footprint.count;
+    taps->bits = is_torch(axis) && !picks(axis) ? torch_bits(axis) : WEIGHT_BITS;
     taps->centre = memory;
     taps->first = (int32_t *)(taps->centre + padded);
     taps->length = taps->first + padded;

@@ -1,5 +1,5 @@
 /* Which input pixels make each output pixel along one axis of a resize, and with what weights.
- * The arithmetic is Pillow's, rounding for rounding. */
+ * The arithmetic is Pillow's or torch's, rounding for rounding. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,6 +13,16 @@ enum filter {
     FILTER_LANCZOS,
 };
 
+/* Whose resize to equal. Each pass rounds, so the order of the two shows in the levels. */
+enum resizer {
+    RESIZER_PILLOW_13, /* down first if the height loses over twice the pixels that the width does
+                        */
+    RESIZER_PILLOW_12, /* down first only if the height shrinks and is over 100 times the width */
+    RESIZER_TORCH,     /* across first, with weights of 16 bits; nearest is its "nearest-exact" */
+    RESIZER_TORCH_CORNERS, /* the same, but nearest goes by pixels' corners, as its "nearest" does
+                            */
+};
+
 /* Weights are fixed point, with this many bits after the point. */
 #define WEIGHT_BITS 22
 
@@ -24,6 +34,7 @@ struct axis {
     int start, count; /* the outputs that are wanted */
     enum filter filter;
     bool reverse; /* list them last to first */
+    enum resizer resizer;
 };
 
 struct span {
@@ -36,6 +47,7 @@ struct taps {
     int most;         /* the greatest length */
     int origin;       /* the input that `first` counts from: the start of the footprint */
     int inputs;       /* the length of the footprint */
+    int bits;         /* how many of a weight's WEIGHT_BITS may be other than zero */
     int32_t *first;   /* each output's first input */
     int32_t *length;  /* and how many it has */
     double *centre;   /* its position among the inputs */

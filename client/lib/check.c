@@ -35,6 +35,15 @@ stoker_status stoker_check_new(stoker_dataset *dataset, const stoker_options *op
     return STOKER_OK;
 }
 
+stoker_status stoker_check_new_sizes(stoker_dataset *dataset, const stoker_options *options,
+                                     stoker_check **result)
+{
+    stoker_status status = stoker_check_new(dataset, options, result);
+    if (status == STOKER_OK)
+        (*result)->sizes_only = true;
+    return status;
+}
+
 static void forget(stoker_check *check)
 {
     while (check->bad_count > 0)
@@ -51,6 +60,7 @@ static int ask(stoker_check *check, struct error *err)
     request.color = check->options.color;
     request.exif_orientation = check->options.exif_orientation;
     request.truncated = check->options.truncated;
+    request.sizes_only = check->sizes_only;
     forget(check);
     if (dataset_describe_root(check->dataset, &root, err) < 0)
         return -1;
@@ -62,7 +72,18 @@ static int ask(stoker_check *check, struct error *err)
                         listing, err);
 }
 
-static int take_progress(stoker_check *check, const Pb__CheckProgress *progress, struct error *err)
+static int take_sizes(stoker_check *check, int fd, struct error *err)
+{
+    mapping_clear(&check->sizes);
+    if (memfd_map_constant(fd, &check->sizes, err) < 0)
+        return -1;
+    if (check->sizes.size != stoker_dataset_size(check->dataset) * 2 * sizeof(uint16_t))
+        return error_set(err, ERROR_PROTOCOL, "the daemon's list of sizes has the wrong length");
+    return 0;
+}
+
+static int take_progress(stoker_check *check, const Pb__CheckProgress *progress, int fd,
+                         struct error *err)
 {
     for (size_t i = 0; i < progress->n_bad_samples; i++) {
         const Pb__BadSample *bad = progress->bad_samples[i];
@@ -75,6 +96,8 @@ static int take_progress(stoker_check *check, const Pb__CheckProgress *progress,
         check->bad[check->bad_count++] = (struct bad_file){bad->index, cause};
     }
     check->done = progress->done;
+    if (progress->summary && check->sizes_only && take_sizes(check, fd, err) < 0)
+        return -1;
     if (progress->summary && !(check->report = check_describe(check, progress->summary)))
         return error_no_memory(err);
     return 0;
@@ -93,7 +116,7 @@ static int follow(stoker_check *check, int64_t deadline, struct error *err)
         if (result <= 0)
             return result;
         if (result == 1 && incoming.message->body_case == PB__DAEMON_MESSAGE__BODY_CHECK_PROGRESS &&
-            take_progress(check, incoming.message->check_progress, err) < 0)
+            take_progress(check, incoming.message->check_progress, incoming.fd, err) < 0)
             return -1;
     }
     return 1;
@@ -118,6 +141,11 @@ const char *stoker_check_report(const stoker_check *check)
     return check->report;
 }
 
+const uint16_t *stoker_check_sizes(const stoker_check *check)
+{
+    return check->report ? check->sizes.data : NULL;
+}
+
 void stoker_check_free(stoker_check *check)
 {
     if (!check)
@@ -125,6 +153,7 @@ void stoker_check_free(stoker_check *check)
     link_down(&check->link);
     forget(check);
     stoker_dataset_free(check->dataset);
+    mapping_clear(&check->sizes);
     free(check->bad);
     free(check->report);
     free(check);

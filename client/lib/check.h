@@ -3,6 +3,7 @@
 
 #include "client/lib/dataset.h"
 #include "client/lib/options.h"
+#include "proto/memfd.h"
 
 struct bad_file {
     uint64_t index;
@@ -16,7 +17,9 @@ struct stoker_check {
     uint64_t done;
     struct bad_file *bad; /* room for MAX_CHECK_FILES, or for every sample if that is less */
     size_t bad_count;
-    char *report; /* once it is over */
+    bool sizes_only;
+    struct mapping sizes; /* once it is over, if they were asked for */
+    char *report;         /* once it is over */
 };
 
 /* The JSON of stoker_check_report(), or NULL without memory. Reorders check->bad. */

@@ -51,6 +51,21 @@ void feed_clear(struct feed *feed)
     transform_clear(&feed->open);
 }
 
+int feed_set_transform(struct feed *feed, const char *transform, struct error *err)
+{
+    Pb__OpenStream open = feed->open;
+    open.transform = NULL;
+    open.n_transform = 0;
+    if (transform_parse(&open, transform, err) < 0) {
+        transform_clear(&open);
+        return -1;
+    }
+    link_down(&feed->link);
+    transform_clear(&feed->open);
+    feed->open = open;
+    return 0;
+}
+
 static int ask_for_stream(struct feed *feed, struct error *err)
 {
     Pb__Root root;

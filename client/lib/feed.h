@@ -29,6 +29,9 @@ struct feed {
 int feed_init(struct feed *feed, const char *transform, struct error *err);
 void feed_clear(struct feed *feed);
 
+/* The next stream has this transform. After a failure nothing has changed. */
+int feed_set_transform(struct feed *feed, const char *transform, struct error *err);
+
 /* Returns 1 once a stream is open, or 0 at the deadline. */
 int feed_open(struct feed *feed, int64_t deadline, struct error *err);
 

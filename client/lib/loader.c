@@ -72,6 +72,15 @@ stoker_status stoker_loader_connect(stoker_loader *loader, int timeout_ms)
     return report_progress(feed_open(&loader->feed, deadline_after(timeout_ms), &err), &err);
 }
 
+stoker_status stoker_loader_set_transform(stoker_loader *loader, const char *transform)
+{
+    struct error err;
+    if (feed_set_transform(&loader->feed, transform ?: "[]", &err) < 0)
+        return report(&err);
+    stoker_batch_unref(TAKE(loader->arrived));
+    return STOKER_OK;
+}
+
 static void cursor_moved(stoker_loader *loader)
 {
     stoker_batch_unref(TAKE(loader->arrived));

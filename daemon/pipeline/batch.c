@@ -18,6 +18,23 @@ static void give_up(struct batch *batch, uint32_t i, const struct error *err)
     batch->doomed = true;
 }
 
+/* Only the batch's other samples are known to lie in its bucket, so they come first. */
+static int choose_replacement(const struct batch *batch, uint32_t i, struct sample *sample,
+                              unsigned attempt)
+{
+    uint32_t count = batch->work.count;
+    if (!batch->source->plan.outputs.bucketed || attempt + 1 >= count) {
+        sample->index = order_replacement(batch->order, batch->first + i, attempt);
+        return 0;
+    }
+    int64_t index =
+        order_index(batch->order, batch->first + (i + 1 + attempt) % count, &sample->error);
+    if (index < 0)
+        return -1;
+    sample->index = index;
+    return 0;
+}
+
 static int replace(struct batch *batch, uint32_t i, struct sample *sample, unsigned attempt)
 {
     struct outcome *outcome = &batch->outcomes[i];
@@ -33,8 +50,7 @@ static int replace(struct batch *batch, uint32_t i, struct sample *sample, unsig
                          "%s; %d files drawn to replace it were bad too, so nearly all must be",
                          outcome->bad_cause, MAX_REPLACEMENTS);
     }
-    sample->index = order_replacement(batch->order, batch->first + i, attempt);
-    return 0;
+    return choose_replacement(batch, i, sample, attempt);
 }
 
 /* A bad file is always replaced. The client decides whether it is an error. */

@@ -170,6 +170,7 @@ int canvas_fork(struct canvas *canvas, struct canvas *fork, struct error *err)
     fork->own = fork->spare = (struct sheet){0};
     fork->values.own = false;
     fork->follower = NULL;
+    fork->framing.top_left = NULL;
     return 0;
 }
 
@@ -199,6 +200,10 @@ void canvas_crop(struct canvas *canvas, struct rect area)
 void canvas_flip(struct canvas *canvas, bool horizontal)
 {
     *(horizontal ? &canvas->geometry.flip_x : &canvas->geometry.flip_y) ^= true;
+    struct framing framing = canvas->framing;
+    if (framing.top_left)
+        framing.top_left[horizontal] = (horizontal ? framing.spare.width : framing.spare.height) -
+                                       framing.top_left[horizontal];
     canvas_moved(canvas, (struct motion){.kind = horizontal ? MOTION_FLIP_ACROSS : MOTION_FLIP_DOWN,
                                          .from = canvas_size(canvas),
                                          .to = canvas_size(canvas)});
@@ -225,7 +230,7 @@ int canvas_resize(struct canvas *canvas, int64_t width, int64_t height,
                                   .width = (int)width,
                                   .height = (int)height,
                                   .filter = resampling.filter,
-                                  .pass_order = resampling.pass_order,
+                                  .resizer = resampling.resizer,
                                   .window = {0, 0, (int)width, (int)height}};
     return 0;
 }

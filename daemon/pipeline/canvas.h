@@ -21,6 +21,12 @@ struct values {
     bool own; /* they are not another canvas's */
 };
 
+/* A crop whose place is reported, so that a later flip has to mirror it. */
+struct framing {
+    int64_t *top_left; /* or NULL */
+    struct size spare; /* what the crop has left out */
+};
+
 struct canvas {
     struct arena *arena;
     const struct dsp *dsp;
@@ -36,12 +42,13 @@ struct canvas {
     struct size original;        /* of the decoded image */
     const struct pieces *pieces; /* for a step that has an output of its own */
     struct follower *follower;   /* the sample's targets, or NULL */
-    enum library library;        /* of the step that is running */
+    struct framing framing;
+    enum library library; /* of the step that is running */
 };
 
 struct resampling {
     enum filter filter;
-    enum pass_order pass_order;
+    enum resizer resizer;
 };
 
 struct border {
@@ -61,6 +68,12 @@ void canvas_reset(struct canvas *canvas, int width, int height);
 static inline struct size canvas_size(const struct canvas *canvas)
 {
     return (struct size){canvas->geometry.window.width, canvas->geometry.window.height};
+}
+
+/* Where a central crop begins: Python's round(spare / 2), which takes a half to the even side. */
+static inline int central_start(int spare)
+{
+    return spare / 2 + (spare % 4 == 3);
 }
 
 /* These four take the targets along. The area lies inside the canvas. */

@@ -4,6 +4,7 @@
 
 #include "daemon/codec/formats.h"
 #include "daemon/pipeline/known.h"
+#include "proto/memfd.h"
 
 #define MAX_CAUSE 400
 #define BAD_PER_MESSAGE 1024
@@ -19,6 +20,7 @@ struct checker {
     struct sweep sweep;
     _Atomic uint64_t done, bad;
     struct bad_file *_Atomic unsent;
+    uint16_t (*sizes)[2]; /* each sample's height and width, if only they are wanted */
 
     /* Under the lock, until the sweep is over. */
     pthread_mutex_t lock;
@@ -42,6 +44,11 @@ static void add_bad(struct checker *checker, const struct sample *sample)
 static void add_good(struct checker *checker, const struct sample *sample)
 {
     const struct census *census = sample->census;
+    if (checker->sizes) {
+        checker->sizes[sample->index][0] = census->height;
+        checker->sizes[sample->index][1] = census->width;
+        return;
+    }
     pthread_mutex_lock(&checker->lock);
     checker->formats[census->format]++;
     checker->narrowed += sample->narrowed;
@@ -115,7 +122,8 @@ static void find_moments(const struct checker *checker, double mean[3], double s
     }
 }
 
-static void send_summary(struct checker *checker)
+/* Takes over `fd`, which may be -1. */
+static void send_summary(struct checker *checker, int fd)
 {
     Pb__CheckSummary summary = PB__CHECK_SUMMARY__INIT;
     char *names[FORMAT_COUNT];
@@ -140,7 +148,19 @@ static void send_summary(struct checker *checker)
     Pb__CheckProgress progress = PB__CHECK_PROGRESS__INIT;
     progress.done = checker->done;
     progress.summary = &summary;
-    OUTBOX_SEND(checker->sweep.outbox, check_progress, CHECK_PROGRESS, &progress, -1);
+    OUTBOX_SEND(checker->sweep.outbox, check_progress, CHECK_PROGRESS, &progress, fd);
+}
+
+static void send_sizes(struct checker *checker)
+{
+    struct error err;
+    struct iovec sizes = {checker->sizes,
+                          checker->sweep.source.listing.header.samples * sizeof(*checker->sizes)};
+    int fd = memfd_new_constant("stoker-sizes", &sizes, 1, &err);
+    if (fd < 0)
+        outbox_fail(checker->sweep.outbox, &err, 0);
+    else
+        send_summary(checker, fd);
 }
 
 static void send_progress(struct sweep *sweep)
@@ -149,13 +169,17 @@ static void send_progress(struct sweep *sweep)
     struct bad_file *files = atomic_exchange(&checker->unsent, NULL);
     while ((files = send_some(checker, files)))
         continue;
-    if (sweep->stage == SWEEP_OVER)
-        send_summary(checker);
+    if (sweep->stage == SWEEP_OVER && checker->sizes)
+        send_sizes(checker);
+    else if (sweep->stage == SWEEP_OVER)
+        send_summary(checker, -1);
 }
 
 static void clear(struct sweep *sweep)
 {
-    free_bad_files(CONTAINER_OF(sweep, struct checker, sweep)->unsent, NULL);
+    struct checker *checker = CONTAINER_OF(sweep, struct checker, sweep);
+    free_bad_files(checker->unsent, NULL);
+    free(checker->sizes);
 }
 
 struct sweep *checker_start(struct engine *engine, struct outbox *outbox,
@@ -168,7 +192,15 @@ struct sweep *checker_start(struct engine *engine, struct outbox *outbox,
     struct sweep *sweep = sweep_start(&type, engine, outbox, request->root, listing_fd, err);
     if (!sweep)
         return NULL;
-    pthread_mutex_init(&CONTAINER_OF(sweep, struct checker, sweep)->lock, NULL);
+    struct checker *checker = CONTAINER_OF(sweep, struct checker, sweep);
+    pthread_mutex_init(&checker->lock, NULL);
+    sweep->source.sizes_only = request->sizes_only;
+    if (request->sizes_only &&
+        !(checker->sizes = calloc(sweep->source.listing.header.samples, sizeof(*checker->sizes)))) {
+        error_format(err, ERROR_MEMORY, 0, "out of memory");
+        sweep_close(sweep);
+        return NULL;
+    }
     sweep->source.plan.decoding = (struct decode_options){
         .color = (enum color)request->color,
         .exif_orientation = request->exif_orientation,

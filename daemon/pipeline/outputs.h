@@ -30,6 +30,7 @@ struct output {
 struct outputs {
     struct output of[MAX_OUTPUTS];
     unsigned count;
+    bool bucketed; /* the samples of a batch are of one size only because the order sees to it */
 };
 
 /* Returns its number. */

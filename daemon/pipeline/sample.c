@@ -9,6 +9,8 @@
 /* Of a larger sample that has an index, the head is read first and then what the crop needs. For a
  * smaller one the second read would cost more than it saves. */
 #define WHOLE_READ_BYTES MIB
+/* Holds the header of nearly every image. If it does not, the whole sample is read after all. */
+#define HEADER_BYTES ((uint64_t)16 << 10)
 
 _Static_assert(LISTING_SLACK >= ROW_SLACK, "decoders read past samples that lie in memory");
 
@@ -111,7 +113,6 @@ static int64_t unsettled_ns(const struct sample *sample)
 static int recall(struct engine *engine, struct arena *arena, struct sample *sample)
 {
     struct index_find find;
-    sample->note = (struct note){0};
     /* Only JPEGs have notes, so other images in memory need not be hashed. */
     if (sample->where.memory && sample->where.memory[0] != 0xff)
         return 0;
@@ -131,7 +132,8 @@ static int recall(struct engine *engine, struct arena *arena, struct sample *sam
 /* Decides how much to read, and finds room for it. */
 static int prepare_read(const struct source *source, struct worker *worker, struct sample *sample)
 {
-    if (recall(source->engine, &worker->arena, sample) < 0)
+    sample->note = (struct note){0};
+    if (!source->sizes_only && recall(source->engine, &worker->arena, sample) < 0)
         return -1;
     sample->size = sample->where.length;
     if (sample->where.memory) {
@@ -139,6 +141,8 @@ static int prepare_read(const struct source *source, struct worker *worker, stru
         sample->settled = true;
         return 0;
     }
+    if (source->sizes_only && !sample->setbacks)
+        sample->size = MIN(sample->size, HEADER_BYTES);
     if (sample->size > WHOLE_READ_BYTES)
         sample->size = decoder_head_size(sample->note, sample->size);
     if (only_indexed(sample) && sample->note.size)
@@ -236,7 +240,34 @@ static int open_decoder(const struct loading *loading, struct decoder *decoder)
     return result;
 }
 
-/* False if the sample's note proved stale. */
+/* Only JPEG always has its orientation in front, and some formats need not have their size there.
+ */
+static bool head_is_enough(const struct decoder *decoder)
+{
+    bool size_in_front = decoder->format == FORMAT_PNG || decoder->format == FORMAT_WEBP;
+    return decoder->format == FORMAT_JPEG || (size_in_front && !decoder->options.exif_orientation);
+}
+
+/* False if the sample's first bytes do not tell. */
+static bool read_size(struct loading *loading)
+{
+    struct sample *sample = loading->sample;
+    struct decoder decoder = make_decoder(loading);
+    bool whole = sample->size == sample->where.length;
+    decoder.size = sample->size;
+    decoder.fetcher.fetch = NULL;
+    decoder.jpeg = NULL;
+    decoder.options.accept_truncated |= !whole;
+    bool told = decoder_open(&decoder, &sample->error) == 0 && head_is_enough(&decoder);
+    *sample->census =
+        (struct census){.format = decoder.format, .width = decoder.width, .height = decoder.height};
+    sample->narrowed = false;
+    decoder_close(&decoder);
+    sample->wanted = arena_take_wanted(&loading->worker->arena);
+    return told || whole;
+}
+
+/* False if the sample has to be read again: its note proved stale, or too little of it was read. */
 static bool decode(const struct source *source, struct worker *worker, struct sample *sample)
 {
     if (failed(sample) || (sample->file.failure && file_error(&sample->file, &sample->error)))
@@ -249,6 +280,8 @@ static bool decode(const struct source *source, struct worker *worker, struct sa
         return true;
     struct arena_mark mark = worker->arena.top;
     struct loading loading = {source, worker, sample};
+    if (source->sizes_only)
+        return read_size(&loading);
     struct decoder decoder = make_decoder(&loading);
     if (open_decoder(&loading, &decoder) == 0 && !only_indexed(sample) &&
         transform(source, worker, &decoder, sample, &sample->error) == 0)
@@ -264,7 +297,7 @@ static void finish_sample(const struct source *source, struct worker *worker, st
 {
     struct arena_mark mark = worker->arena.top;
     while (!decode(source, worker, sample)) {
-        tally_add(&worker->tally.stale, 1);
+        tally_add(&worker->tally.stale, !source->sizes_only);
         sample->error.code = ERROR_NONE;
         sample->setbacks++;
         arena_rewind(&worker->arena, mark);

@@ -16,4 +16,5 @@ struct source {
     struct annotations annotations;
     struct plan plan;
     struct gpu_ring *gpu; /* if the slots that are lent are GPU memory */
+    bool sizes_only;      /* a census reads no more of a sample than tells its size */
 };

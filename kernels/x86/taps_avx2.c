@@ -63,11 +63,12 @@ static inline __m256d load_as_doubles(const int32_t *values)
     return _mm256_cvtepi32_pd(_mm_load_si128((const __m128i *)values));
 }
 
-static inline void store_weight(int32_t *out, __m256d raw, __m256d total)
+static inline void store_weight(int32_t *out, __m256d raw, __m256d total, int bits)
 {
-    __m256d weight = raw / total * (1 << WEIGHT_BITS);
+    __m256d weight = raw / total * (double)(1 << bits);
     __m256d half = _mm256_or_pd(_mm256_and_pd(weight, all(-0.0)), all(0.5));
-    _mm_store_si128((__m128i *)out, _mm256_cvttpd_epi32(weight + half));
+    _mm_store_si128((__m128i *)out, _mm_sll_epi32(_mm256_cvttpd_epi32(weight + half),
+                                                  _mm_cvtsi32_si128(WEIGHT_BITS - bits)));
 }
 
 SPECIALISED void weigh(struct taps taps, enum filter filter, double step)
@@ -88,7 +89,7 @@ SPECIALISED void weigh(struct taps taps, enum filter filter, double step)
             store_weight(out,
                          tap < KEPT_TAPS ? kept[tap]
                                          : raw_weight(outputs, first + (double)tap, filter, step),
-                         total);
+                         total, taps.bits);
     }
 }
 

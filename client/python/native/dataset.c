@@ -318,7 +318,7 @@ static PyObject *labels(PyObject *self, PyObject *Py_UNUSED(args))
                                      stoker_dataset_size(handle) * sizeof(int64_t));
 }
 
-static PyObject *wait_for_report(stoker_check *check)
+static PyObject *wait_for_check(stoker_check *check, size_t samples)
 {
     stoker_status status;
     do {
@@ -328,12 +328,14 @@ static PyObject *wait_for_report(stoker_check *check)
         status = stoker_check_wait(check, WAIT_SLICE_MS);
         PyEval_RestoreThread(thread);
     } while (status == STOKER_AGAIN);
-    return status == STOKER_OK ? PyUnicode_FromString(stoker_check_report(check))
-                               : raise_last_error(status);
+    if (status != STOKER_OK)
+        return raise_last_error(status);
+    const uint16_t *sizes = stoker_check_sizes(check);
+    return sizes ? PyBytes_FromStringAndSize((const char *)sizes, samples * 2 * sizeof(*sizes))
+                 : PyUnicode_FromString(stoker_check_report(check));
 }
 
-/* check(options) gives the report as JSON. */
-static PyObject *check_images(PyObject *self, PyObject *args)
+static PyObject *run_check(PyObject *self, PyObject *args, bool sizes_only)
 {
     PyObject *settings;
     if (!PyArg_ParseTuple(args, "O!", &PyDict_Type, &settings))
@@ -342,11 +344,26 @@ static PyObject *check_images(PyObject *self, PyObject *args)
     if (!options)
         return NULL;
     stoker_check *check = NULL;
-    stoker_status status = stoker_check_new(dataset_handle(self), options, &check);
+    stoker_dataset *dataset = dataset_handle(self);
+    stoker_status status =
+        (sizes_only ? stoker_check_new_sizes : stoker_check_new)(dataset, options, &check);
     stoker_options_free(options);
-    PyObject *report = status == STOKER_OK ? wait_for_report(check) : raise_last_error(status);
+    PyObject *report = status == STOKER_OK ? wait_for_check(check, stoker_dataset_size(dataset))
+                                           : raise_last_error(status);
     stoker_check_free(check);
     return report;
+}
+
+/* check(options) gives the report as JSON. */
+static PyObject *check_images(PyObject *self, PyObject *args)
+{
+    return run_check(self, args, false);
+}
+
+/* sizes(options) gives each image's height and width as uint16 values. */
+static PyObject *find_sizes(PyObject *self, PyObject *args)
+{
+    return run_check(self, args, true);
 }
 
 static PyMethodDef methods[] = {
@@ -358,6 +375,7 @@ static PyMethodDef methods[] = {
     {"concatenate", concatenate, METH_VARARGS | METH_STATIC, NULL},
     {"load", load, METH_VARARGS | METH_STATIC, NULL},
     {"check", check_images, METH_VARARGS, NULL},
+    {"sizes", find_sizes, METH_VARARGS, NULL},
     {"save", save, METH_NOARGS, NULL},
     {"select", select_samples, METH_VARARGS, NULL},
     {"annotate", annotate, METH_VARARGS, NULL},

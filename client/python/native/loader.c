@@ -195,6 +195,19 @@ static PyObject *set_epoch(PyObject *self, PyObject *args)
     return outcome(&call);
 }
 
+static PyObject *set_transform(PyObject *self, PyObject *args)
+{
+    const char *transform;
+    if (!PyArg_ParseTuple(args, "s", &transform))
+        return NULL;
+    struct call call;
+    stoker_loader *handle = enter(&call, self);
+    if (handle)
+        call.status = stoker_loader_set_transform(handle, transform);
+    leave(&call);
+    return outcome(&call);
+}
+
 /* start(pass, indices=None, batch_sizes=None), with int64 and uint32 values as bytes. */
 static PyObject *start(PyObject *self, PyObject *args)
 {
@@ -313,11 +326,17 @@ static PyObject *load(PyObject *self, PyObject *args)
 }
 
 static PyMethodDef methods[] = {
-    {"close", close_loader, METH_NOARGS, NULL}, {"connect", connect_loader, METH_NOARGS, NULL},
-    {"length", length, METH_NOARGS, NULL},      {"set_epoch", set_epoch, METH_VARARGS, NULL},
-    {"start", start, METH_VARARGS, NULL},       {"stop", stop, METH_VARARGS, NULL},
-    {"next", next, METH_VARARGS, NULL},         {"save", save, METH_NOARGS, NULL},
-    {"load", load, METH_VARARGS, NULL},         {0},
+    {"close", close_loader, METH_NOARGS, NULL},
+    {"connect", connect_loader, METH_NOARGS, NULL},
+    {"length", length, METH_NOARGS, NULL},
+    {"set_epoch", set_epoch, METH_VARARGS, NULL},
+    {"start", start, METH_VARARGS, NULL},
+    {"stop", stop, METH_VARARGS, NULL},
+    {"next", next, METH_VARARGS, NULL},
+    {"save", save, METH_NOARGS, NULL},
+    {"load", load, METH_VARARGS, NULL},
+    {"set_transform", set_transform, METH_VARARGS, NULL},
+    {0},
 };
 
 static PyType_Slot slots[] = {

@@ -39,9 +39,11 @@ class Batch:
     `columns[name]` is these samples' share of the dataset's column, with boxes, keypoints and
     masks as the steps have left them. After a step such as MixUp, `labels` is float32
     [samples, num_classes].
+    After a BucketCrop, `conditioning` is int64 [samples, 6]: the original height and width, the
+    crop's top and left, and the bucket's height and width. Otherwise it is None.
     """
 
-    __slots__ = ("_mix", "columns", "images", "indices", "labels", "valid")
+    __slots__ = ("_mix", "columns", "conditioning", "images", "indices", "labels", "valid")
 
     def __init__(
         self,
@@ -55,6 +57,9 @@ class Batch:
         self.labels: Any = np.frombuffer(batch.read("labels"), np.int64)
         self.indices: NDArray[np.int64] = np.frombuffer(batch.read("indices"), np.int64)
         self.valid: NDArray[np.bool_] = np.frombuffer(batch.read("valid"), np.bool_)
+        self.conditioning: Any = None
+        if range(*batch.find("conditioning")):
+            self.conditioning = np.frombuffer(batch.read("conditioning"), np.int64).reshape(-1, 6)
         self.columns = BatchColumns(dataset.columns if dataset else {}, self.indices.copy())
         if dataset and dataset._annotations:
             self.columns = TargetColumns(dataset, self.indices.copy(), batch, targets, ragged)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _arguments, _native, _targets, ops
 from ._batch import Batch
+from ._buckets import Bucketed, Bucketing
 from ._datasets import Dataset
 from ._errors import ArgumentError, ArgumentTypeError
 from ._orders import Drawn, Given
@@ -91,7 +94,7 @@ class Loader:
                 "stoker.torch.DataLoader takes PyTorch's datasets"
             )
         _check_order(shuffle, weights, epoch_size, repeats, sampler, batch_sampler, pad)
-        self._order: Given | Drawn | None = None
+        self._order: Given | Drawn | Bucketed | None = None
         if sampler is not None or batch_sampler is not None:
             batched = batch_sampler is not None
             given = self._order = Given(dataset, batch_sampler if batched else sampler, batched)
@@ -130,16 +133,17 @@ class Loader:
         self.dataset = dataset
         self._ragged = bool(ragged)
         steps = top_level(transform)
-        self._views = view_count(steps)
-        self._soft_labels = soft_labels(steps)
         self._targets = _targets.choose(dataset, targets)
         self._settings = _targets.listing_with(dataset, self._targets), encode(steps), options
         self._stream = _native.Loader(*self._settings)
         self._batch_size, self._drop_last = int(batch_size), bool(drop_last)
         if weights is not None or repeats != 1:
             self._order = Drawn(dataset, weights, epoch_size, repeats, int(rank), int(world_size))
+        self._bucketing = Bucketing(dataset, options, self._order)
+        self._layout: int | None = None  # of the bucketed order that the position counts in
         try:
             self._stream.connect()
+            self._adopt(steps)
         except BaseException:
             self._stream.close()  # a notebook keeps the traceback, and with it this object
             raise
@@ -149,6 +153,8 @@ class Loader:
         """This rank's batches in a whole epoch."""
         if self._order is None:
             return self._length
+        if isinstance(self._order, Bucketed):
+            return self._order.steps()
         count = self._order.samples()
         if isinstance(self._order, Given) and self._order.batched:
             return count
@@ -164,10 +170,26 @@ class Loader:
         if isinstance(self._order, Given):
             self._order.new_epoch()  # the later call wins
 
+    def set_transform(self, transform: Sequence[ops.Operation] | ops.Compose) -> None:
+        """Gives all later batches these steps, and keeps the epoch and the position.
+
+        If it raises, nothing has changed.
+        """
+        steps = top_level(transform)
+        listing, _, options = self._settings
+        settings = listing, encode(steps), options
+        if settings == self._settings:
+            return
+        with contextlib.closing(_native.Loader(*settings)) as trial:
+            trial.connect()
+        self._adopt(steps)
+        self._stream.set_transform(settings[1])
+        self._settings = settings
+
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch handed out: JSON-safe, and equal on all ranks."""
         state: dict[str, Any] = json.loads(self._stream.save())
-        return state
+        return state if self._layout is None else {**state, "buckets": self._layout}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass continue from `state`, at any batch size and world size."""
@@ -178,6 +200,7 @@ class Loader:
         except (TypeError, ValueError) as error:
             raise ArgumentError(f"state is not from state_dict(): {error}") from None
         self._stream.load(text)
+        self._layout = state.get("buckets")
         if isinstance(self._order, Given):
             self._order.new_epoch()  # the later call wins
 
@@ -194,17 +217,37 @@ class Loader:
     def __reduce__(self) -> str:
         raise ArgumentTypeError("a Loader cannot be pickled; pickle its dataset and state_dict()")
 
-    def _start(self, number: int) -> int | None:
-        """Begins a pass. Returns how many samples precede padding that the daemon cannot see."""
+    def _adopt(self, steps: Sequence[ops.Operation]) -> None:
+        """Sets what depends on the steps, or else nothing."""
+        self._order, self._soft_labels = self._bucketing.order_for(steps), soft_labels(steps)
+        self._views = view_count(steps)
+
+    def _current_layout(self) -> int | None:
+        return self._order.layout if isinstance(self._order, Bucketed) else None
+
+    def _check_layout(self) -> None:
+        if self._layout != self._current_layout() and json.loads(self._stream.save())["position"]:
+            raise ArgumentError(
+                "this epoch began with other buckets, or another batch_size, world_size, shuffle "
+                "or drop_last, so it cannot go on; use those, or set_epoch() to another"
+            )
+
+    def _start(self, number: int) -> NDArray[np.bool_] | None:
+        """Begins a pass. Returns which samples are no padding, if the daemon cannot see that."""
         if isinstance(self._order, Given) and (epoch := self._order.new_epoch()) is not None:
             self.set_epoch(epoch)
         self._stream.start(number)
-        if self._order is None:
+        if self._order is None and self._layout is None:
             return None
         # Only a pass that has started tells where it starts. Go back there, with the real order.
         saved = self._stream.save()
         self._stream.load(saved)
         state = json.loads(saved)
+        self._check_layout()
+        self._layout = self._current_layout()
+        if self._order is None:
+            self._stream.start(number)
+            return None
         share = self._order.share(state["seed"], state["epoch"], state["position"])
         sizes = None
         if share.batch_sizes:
@@ -212,7 +255,7 @@ class Loader:
             if max(share.batch_sizes) > self._batch_size:
                 self._reopen(max(share.batch_sizes), saved)
         self._stream.start(number, share.indices.tobytes(), sizes)
-        return share.padding_after
+        return share.valid
 
     def _reopen(self, batch_size: int, state: str) -> None:
         """A stream's slots are as large as its batch size."""
@@ -221,6 +264,7 @@ class Loader:
         stream = _native.Loader(listing, transform, options)
         stream.load(state)
         previous, self._stream, self._batch_size = self._stream, stream, batch_size
+        self._settings = listing, transform, options
         previous.close()
 
 
@@ -255,7 +299,7 @@ class _Pass(Iterator[Batch]):
 
     def __init__(self, loader: Loader) -> None:
         self._loader = loader
-        self._before_padding: int | None = None
+        self._valid: NDArray[np.bool_] | None = None
         self._number = next(pass_numbers)
         self._started = False
         self._over = False
@@ -265,8 +309,9 @@ class _Pass(Iterator[Batch]):
             raise StopIteration
         loader = self._loader
         if not self._started:
-            self._before_padding = loader._start(self._number)
+            self._valid = loader._start(self._number)
             self._started = True
+        loader._check_layout()
         lent = loader._stream.next(self._number)
         if lent is None:
             self._over = True
@@ -274,9 +319,9 @@ class _Pass(Iterator[Batch]):
         batch = Batch(lent, loader._ragged, loader.dataset, loader._targets, loader._views)
         if loader._soft_labels:
             batch.labels = loader._soft_labels(batch.labels, *batch._mix)
-        if self._before_padding is not None:
-            batch.valid[self._before_padding :] = False
-            self._before_padding = max(self._before_padding - len(batch), 0)
+        if self._valid is not None:
+            batch.valid &= self._valid[: len(batch)]
+            self._valid = self._valid[len(batch) :]
         return batch
 
     def __del__(self) -> None:

@@ -8,6 +8,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _arguments, _philox
 from ._datasets import Dataset
@@ -23,7 +24,7 @@ class Share(NamedTuple):
 
     indices: Indices
     batch_sizes: list[int] | None = None
-    padding_after: int | None = None  # this many of the samples that the pass hands out
+    valid: NDArray[np.bool_] | None = None  # false for padding, among those the pass hands out
 
 
 class Drawn:
@@ -61,8 +62,7 @@ class Drawn:
         else:
             draws = _philox.uniform(seed, epoch, _philox.WEIGHTS_STREAM, places)
             indices = np.searchsorted(self._bounds, draws * self._bounds[-1], side="right")
-        real = np.count_nonzero((positions >= position) & (positions < self._size))
-        return Share(indices.astype(np.int64), padding_after=int(real))
+        return Share(indices.astype(np.int64), valid=positions[positions >= position] < self._size)
 
 
 def _check_weights(dataset: Dataset, weights: Any) -> Any:

@@ -29,12 +29,6 @@ static int prepare(void *op, const void *message, struct outlook *outlook, struc
     return 0;
 }
 
-/* Python's round(spare / 2), which takes a half to the even side. */
-static int half_of(int spare)
-{
-    return spare / 2 + (spare % 4 == 3);
-}
-
 static int apply(const void *op, struct canvas *canvas, struct draws *draws, struct error *err)
 {
     (void)draws;
@@ -44,8 +38,9 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
     if (check_fit(crop, in, ERROR_SAMPLE, err) < 0)
         return -1;
     struct size kept = {MIN(in.width, size->width), MIN(in.height, size->height)};
-    canvas_crop(canvas, (struct rect){half_of(in.width - kept.width),
-                                      half_of(in.height - kept.height), kept.width, kept.height});
+    canvas_crop(canvas,
+                (struct rect){central_start(in.width - kept.width),
+                              central_start(in.height - kept.height), kept.width, kept.height});
     int across = size->width - kept.width, down = size->height - kept.height;
     struct border border = {
         .left = across / 2, .top = down / 2, .right = (across + 1) / 2, .bottom = (down + 1) / 2};

@@ -44,9 +44,13 @@ struct resampling op_resampling(Pb__Interpolation interpolation, Pb__Pillow pill
         [PB__INTERPOLATION__BICUBIC] = FILTER_BICUBIC,
         [PB__INTERPOLATION__LANCZOS] = FILTER_LANCZOS,
     };
-    return (struct resampling){filters[interpolation], pillow == PB__PILLOW__PILLOW_12
-                                                           ? PASSES_OF_PILLOW_12
-                                                           : PASSES_OF_PILLOW_13};
+    static const enum resizer resizers[] = {
+        [PB__PILLOW__PILLOW_13] = RESIZER_PILLOW_13,
+        [PB__PILLOW__PILLOW_12] = RESIZER_PILLOW_12,
+        [PB__PILLOW__TORCH] = RESIZER_TORCH,
+        [PB__PILLOW__TORCH_CORNERS] = RESIZER_TORCH_CORNERS,
+    };
+    return (struct resampling){filters[interpolation], resizers[pillow]};
 }
 
 int op_channel_count(const char *name, size_t count, const struct outlook *outlook,

@@ -73,8 +73,8 @@ static struct image naive_pass(struct image in, enum filter filter, bool vertica
 static struct image naive_resize(struct image image, const struct geometry *g)
 {
     int lost = g->in_height - g->height;
-    if (lost > 0 && (g->pass_order == PASSES_OF_PILLOW_12 ? g->in_height > 100 * g->in_width
-                                                          : lost > 2 * (g->in_width - g->width)))
+    if (lost > 0 && (g->resizer == RESIZER_PILLOW_12 ? g->in_height > 100 * g->in_width
+                                                     : lost > 2 * (g->in_width - g->width)))
         image = naive_pass(image, g->filter, true, g->height);
     return naive_pass(naive_pass(image, g->filter, false, g->width), g->filter, true, g->height);
 }
@@ -165,7 +165,7 @@ static void check(unsigned cpu, int in_width, int in_height, int width, int heig
                          {x.start, y.start, x.count, y.count},
                          harness_random() & 1,
                          harness_random() & 1,
-                         harness_random() & 1 ? PASSES_OF_PILLOW_12 : PASSES_OF_PILLOW_13};
+                         harness_random() & 1 ? RESIZER_PILLOW_12 : RESIZER_PILLOW_13};
     const struct store *store = random_store();
     struct image image = {in_width, in_height, harness_random() % 3 ? 3 : 1, NULL};
     image.levels = random_levels((size_t)in_width * in_height * image.channels);
@@ -236,9 +236,8 @@ KERNEL_TEST(render, equals_pillow)
     store_init(&store, PIXEL_UINT8, LAYOUT_NHWC, NULL, false);
     for (size_t i = 0; i < 4 * sizeof cases / sizeof *cases; i++) {
         int width = cases[i / 4].width, height = cases[i / 4].height;
-        struct geometry g = {126,    94,    width,
-                             height, i % 4, {0, 0, width, height},
-                             false,  false, PASSES_OF_PILLOW_13};
+        struct geometry g = {
+            126, 94, width, height, i % 4, {0, 0, width, height}, false, false, RESIZER_PILLOW_13};
         const uint8_t *out = render_image(cpu, &image, &g, &store);
         uint32_t digest = 2166136261;
         for (int n = 0; n < width * height * 3; n++)
@@ -251,11 +250,11 @@ KERNEL_TEST(render, equals_pillow)
 KERNEL_TEST(render, footprint_is_tight)
 {
     struct geometry g = {
-        400, 300, 400, 300, FILTER_LANCZOS, {7, 9, 20, 30}, true, true, PASSES_OF_PILLOW_13};
+        400, 300, 400, 300, FILTER_LANCZOS, {7, 9, 20, 30}, true, true, RESIZER_PILLOW_13};
     struct rect footprint = geometry_footprint(&g);
     ck_assert_mem_eq(&footprint, &g.window, sizeof footprint);
     g = (struct geometry){
-        400, 300, 200, 75, FILTER_BILINEAR, {10, 10, 20, 30}, false, false, PASSES_OF_PILLOW_13};
+        400, 300, 200, 75, FILTER_BILINEAR, {10, 10, 20, 30}, false, false, RESIZER_PILLOW_13};
     footprint = geometry_footprint(&g);
     ck_assert_mem_eq(&footprint, (&(struct rect){19, 38, 42, 124}), sizeof footprint);
 }
@@ -263,7 +262,7 @@ KERNEL_TEST(render, footprint_is_tight)
 KERNEL_TEST(render, scratch_is_bounded)
 {
     struct geometry g = {
-        500, 375, 224, 224, FILTER_BILINEAR, {0, 0, 224, 224}, true, false, PASSES_OF_PILLOW_13};
+        500, 375, 224, 224, FILTER_BILINEAR, {0, 0, 224, 224}, true, false, RESIZER_PILLOW_13};
     ck_assert_uint_le(render_size(&g, 3), 80 << 10);
     for (int round = 0; round < 20000; round++) {
         g = (struct geometry){random_side(MAX_SIDE),
@@ -274,7 +273,7 @@ KERNEL_TEST(render, scratch_is_bounded)
                               {0},
                               true,
                               false,
-                              PASSES_OF_PILLOW_13};
+                              RESIZER_PILLOW_13};
         g.window = (struct rect){0, 0, g.width, g.height};
         if (render_size(&g, 3) > 80 << 20)
             ck_abort_msg("%dx%d to %dx%d", g.in_width, g.in_height, g.width, g.height);

@@ -73,7 +73,7 @@ static struct geometry random_crop(int width, int height, enum filter filter)
                                      {0, 0, 224, 224},
                                      harness_random() & 1,
                                      false,
-                                     PASSES_OF_PILLOW_13};
+                                     RESIZER_PILLOW_13};
     }
 }
 
@@ -110,7 +110,7 @@ KERNEL_BENCH(render, formats)
 {
     static const char *const types[] = {"float16", "bfloat16", "float32", "uint8"};
     struct geometry g = {
-        500, 375, 341, 256, FILTER_BILINEAR, {58, 16, 224, 224}, false, false, PASSES_OF_PILLOW_13};
+        500, 375, 341, 256, FILTER_BILINEAR, {58, 16, 224, 224}, false, false, RESIZER_PILLOW_13};
     struct bench b;
     bench_init(&b, cpu);
     for (int i = 0; i < 16; i++) {
@@ -127,29 +127,22 @@ KERNEL_BENCH(render, sizes)
     bench_init(&b, cpu);
     bench_format(&b, PIXEL_FLOAT16, LAYOUT_NHWC, true);
     struct geometry same = {
-        32, 32, 32, 32, FILTER_BILINEAR, {0, 0, 32, 32}, false, false, PASSES_OF_PILLOW_13};
+        32, 32, 32, 32, FILTER_BILINEAR, {0, 0, 32, 32}, false, false, RESIZER_PILLOW_13};
     BENCH ("32x32 as it is")
         render_one(&b, &same);
     same.flip_x = true;
     BENCH ("32x32 flipped")
         render_one(&b, &same);
     struct geometry g = {
-        24, 27, 32, 32, FILTER_BILINEAR, {0, 0, 32, 32}, true, false, PASSES_OF_PILLOW_13};
+        24, 27, 32, 32, FILTER_BILINEAR, {0, 0, 32, 32}, true, false, RESIZER_PILLOW_13};
     BENCH ("24x27 to 32x32")
         render_one(&b, &g);
     g = (struct geometry){
-        32, 32, 224, 224, FILTER_BILINEAR, {0, 0, 224, 224}, false, false, PASSES_OF_PILLOW_13};
+        32, 32, 224, 224, FILTER_BILINEAR, {0, 0, 224, 224}, false, false, RESIZER_PILLOW_13};
     BENCH ("32x32 to 224")
         render_one(&b, &g);
-    g = (struct geometry){4000,
-                          3000,
-                          341,
-                          256,
-                          FILTER_BILINEAR,
-                          {58, 16, 224, 224},
-                          false,
-                          false,
-                          PASSES_OF_PILLOW_13};
+    g = (struct geometry){
+        4000, 3000, 341, 256, FILTER_BILINEAR, {58, 16, 224, 224}, false, false, RESIZER_PILLOW_13};
     BENCH ("4000x3000 to 256, centre 224")
         render_one(&b, &g);
     time_crops(&b, 1600, 1200, FILTER_BILINEAR, "bilinear");

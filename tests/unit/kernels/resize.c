@@ -13,6 +13,7 @@ static struct axis random_axis(void)
 {
     struct axis axis = {
         .out = random_side(300), .filter = harness_between(0, 3), .reverse = harness_random() & 1};
+    axis.resizer = harness_between(RESIZER_PILLOW_13, RESIZER_TORCH_CORNERS);
     axis.in = harness_random() % 4 ? 1 + axis.out * random_side(256) / 16 : random_side(3000);
     struct span span = random_span(axis.out);
     axis.start = span.start;
@@ -45,7 +46,8 @@ static bool is_sound(const struct taps *taps, int output)
     }
     return length >= 1 && taps->first[output] >= 0 &&
            taps->first[output] + length <= taps->inputs &&
-           abs(total - (1 << WEIGHT_BITS)) <= length / 2 && size < 1.9 * (1 << WEIGHT_BITS);
+           abs(total - (1 << WEIGHT_BITS)) <= (length << (WEIGHT_BITS - taps->bits)) / 2 &&
+           size < 1.9 * (1 << WEIGHT_BITS);
 }
 
 KERNEL_TEST(resize, weigh)
@@ -99,7 +101,8 @@ KERNEL_TEST(resize, across)
     /* Every length up to a ratio of six, so that each method meets the edge of its reach. */
     for (int in = 1; in <= 6 * 37; in++)
         for (enum filter filter = 0; filter <= FILTER_LANCZOS; filter++)
-            check_across(&plain, &fast, &(struct axis){in, 37, 0, 37, filter, in & 1});
+            check_across(&plain, &fast,
+                         &(struct axis){in, 37, 0, 37, filter, in & 1, RESIZER_PILLOW_13});
 }
 
 KERNEL_TEST(resize, down)
@@ -131,7 +134,7 @@ KERNEL_BENCH(resize, weigh)
     struct dsp dsp;
     dsp_init(&dsp, cpu);
     for (enum filter filter = 0; filter <= FILTER_LANCZOS; filter++) {
-        struct axis axis = {300, 224, 0, 224, filter, false};
+        struct axis axis = {300, 224, 0, 224, filter, false, RESIZER_PILLOW_13};
         struct across across = make_across(&dsp, &axis);
         void *memory = harness_buffer(taps_size(&axis), 64);
         BENCH ("taps_init and plan_across, 300 to 224, %s", names[filter]) {
@@ -151,7 +154,8 @@ KERNEL_BENCH(resize, across)
     dsp_init(&dsp, cpu);
     for (size_t i = 0; i < sizeof widths / sizeof *widths; i++) {
         struct across across =
-            make_across(&dsp, &(struct axis){widths[i], 224, 0, 224, FILTER_BILINEAR, false});
+            make_across(&dsp, &(struct axis){widths[i], 224, 0, 224, FILTER_BILINEAR, false,
+                                             RESIZER_PILLOW_13});
         const uint8_t *in[ROWS], *source = harness_buffer(ROWS * widths[i] + ROW_SLACK, 64);
         uint8_t *out[ROWS], *target = harness_buffer(ROWS * 224, 64);
         for (int row = 0; row < ROWS; row++) {

@@ -36,6 +36,15 @@ def free_name(name: str) -> str:
     return "label_" if name == "label" else name
 
 
+def read_sizes(
+    listing: _native.Dataset, exif_orientation: bool, socket: _arguments.Path | None
+) -> NDArray[np.int64]:
+    options = _arguments.options(
+        exif_orientation=exif_orientation, truncated="accept", socket=socket
+    )
+    return np.frombuffer(listing.sizes(options), np.uint16).reshape(-1, 2).astype(np.int64)
+
+
 def _load_listing(root: bytes, saved: bytes) -> _native.Dataset:
     return _native.Dataset.load(root, saved)
 
@@ -160,6 +169,12 @@ class Dataset:
             if entry["name"] is None and entry["label"] < len(self.classes):
                 entry["name"] = self.classes[entry["label"]]
         return report
+
+    def sizes(
+        self, *, exif_orientation: bool = False, socket: _arguments.Path | None = None
+    ) -> NDArray[np.int64]:
+        """Each image's (height, width), or zeros for a bad one. The daemon reads only headers."""
+        return read_sizes(self._listing, exif_orientation, socket)
 
     def _index(self, index: int) -> int:
         index, size = _arguments.integer("index", index), len(self)

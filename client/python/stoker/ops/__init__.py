@@ -1,5 +1,6 @@
 """The steps of a transform. Names, arguments, defaults and pixels are torchvision's on Pillow."""
 
+from . import _presets  # noqa: F401 - has only translators
 from . import albumentations as albumentations
 from . import timm as timm
 from ._base import Operation as Operation
@@ -7,6 +8,8 @@ from ._boxes import ClampBoundingBoxes as ClampBoundingBoxes
 from ._boxes import ConvertBoundingBoxFormat as ConvertBoundingBoxFormat
 from ._boxes import RandomIoUCrop as RandomIoUCrop
 from ._boxes import SanitizeBoundingBoxes as SanitizeBoundingBoxes
+from ._buckets import BucketCrop as BucketCrop
+from ._buckets import bucket_sizes as bucket_sizes
 from ._color import JPEG as JPEG
 from ._color import ColorJitter as ColorJitter
 from ._color import GaussianBlur as GaussianBlur
@@ -46,6 +49,8 @@ from ._structure import RandomOrder as RandomOrder
 from ._structure import Views as Views
 from ._values import GaussianNoise as GaussianNoise
 from ._values import RandomErasing as RandomErasing
+from ._views import FiveCrop as FiveCrop
+from ._views import TenCrop as TenCrop
 from ._warps import ElasticTransform as ElasticTransform
 from ._warps import RandomAffine as RandomAffine
 from ._warps import RandomPerspective as RandomPerspective

@@ -8,7 +8,7 @@ from typing import Any
 from .._arguments import flag, integer, real, several, text
 from .._errors import ArgumentError
 from ._base import Operation, interpolation_name, pillow_rule, two_sides
-from ._translation import MOVE_UP, V1, V2, Pipeline, installed_pillow, refuse, translates
+from ._translation import MOVE_UP, V1, V2, Pipeline, refuse, translates
 
 
 class Resize(Operation):
@@ -124,19 +124,15 @@ class RandomVerticalFlip(Operation):
 
 @translates("Resize", V1, V2)
 def _resize(pipeline: Pipeline, step: Any) -> None:
-    pipeline.require_pillow(step)
-    resize = Resize(step.size, step.interpolation, step.max_size, pillow=installed_pillow())
+    resize = Resize(step.size, step.interpolation, step.max_size)
     size = resize.size if resize.size and resize.max_size is None else (1,)
-    pipeline.add(resize, (size[0], size[-1]))
+    pipeline.add_resize(step, resize, (size[0], size[-1]))
 
 
 @translates("RandomResizedCrop", V1, V2)
 def _random_resized_crop(pipeline: Pipeline, step: Any) -> None:
-    pipeline.require_pillow(step)
-    crop = RandomResizedCrop(
-        step.size, step.scale, step.ratio, step.interpolation, pillow=installed_pillow()
-    )
-    pipeline.add(crop, crop.size)
+    crop = RandomResizedCrop(step.size, step.scale, step.ratio, step.interpolation)
+    pipeline.add_resize(step, crop, crop.size)
 
 
 @translates("CenterCrop", V1, V2)

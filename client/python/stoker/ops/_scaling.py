@@ -8,7 +8,7 @@ from typing import Any
 from .._arguments import integer, real, several, text
 from ._base import Operation, interpolation_name, pillow_rule
 from ._fill import Fill, fill_levels, translate_fill
-from ._translation import V1, V2, Pipeline, installed_pillow, translates
+from ._translation import V1, V2, Pipeline, translates
 
 
 class Pad(Operation):
@@ -136,9 +136,8 @@ def _random_zoom_out(pipeline: Pipeline, step: Any) -> None:
 
 
 def _add_scaling(pipeline: Pipeline, step: Any, kind: type[RandomScaling], *sizes: Any) -> None:
-    pipeline.require_pillow(step)
-    options: dict[str, Any] = {"interpolation": step.interpolation, "pillow": installed_pillow()}
-    pipeline.add(kind(*sizes, **options))
+    options: dict[str, Any] = {"interpolation": step.interpolation}
+    pipeline.add_resize(step, kind(*sizes, **options))
 
 
 @translates("ScaleJitter", V2)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._errors import ArgumentError, UnsupportedError
-from ._base import Operation
+from ._base import Operation, pillow_rule
 
 # The modules that export the classes.
 V1 = "torchvision.transforms"
@@ -28,6 +28,9 @@ class UntranslatableError(UnsupportedError):
         super().__init__(cause, remedy)
         self.cause = cause
         self.remedy = remedy
+
+    def __str__(self) -> str:
+        return f"{self.cause}. For full speed, {self.remedy}"
 
 
 def type_name(value: object) -> str:
@@ -80,6 +83,17 @@ class Pipeline:
     def require_channels(self, step: object, channels: int = 3) -> None:
         if self.gray and channels > 1:
             raise refuse(step, "is for colour, and the images are grey", "keep to one channel")
+
+    def add_resize(self, step: Any, ours: Any, least_size: tuple[int, int] | None = None) -> None:
+        """Appends the equal of torchvision's `step`, which resamples as it would at this point."""
+        self.require_levels(step)
+        ours.pillow = pillow_rule(installed_pillow())
+        if self.dtype is not None:
+            if ours.interpolation != "nearest" and not step.antialias:
+                raise refuse(step, "does not antialias a tensor", "give it antialias=True")
+            exact = getattr(step.interpolation, "value", step.interpolation) == "nearest-exact"
+            ours.pillow = "torch" if exact or ours.interpolation != "nearest" else "torch_corners"
+        self.add(ours, least_size)
 
     def require_pillow(self, step: object) -> None:
         if self.dtype is not None:

@@ -86,6 +86,12 @@ class Parts:
             self.listing = _native.Dataset.concatenate(*(files.listing for files in self.files))
         self.listing = self.listing.select(self._places.tobytes())
 
+    def locate(self, batch: Batch) -> list[tuple[int, int]]:
+        """For each sample, which of `datasets` has it, and at what index."""
+        places = batch.indices if self._places is None else self._places[batch.indices]
+        owners = np.searchsorted(self._starts, places, side="right") - 1
+        return list(zip(owners.tolist(), (places - self._starts[owners]).tolist()))
+
     def targets(self, batch: Batch) -> Any:
         """What default_collate makes of the samples' targets."""
         if not any(map(_target_reader, self.datasets, self.files)):
@@ -95,11 +101,8 @@ class Parts:
     def sample_targets(self, batch: Batch) -> list[Any]:
         """Each sample's target, after its part's target_transform."""
         readers = list(map(_target_reader, self.datasets, self.files))
-        places = batch.indices if self._places is None else self._places[batch.indices]
-        owners = np.searchsorted(self._starts, places, side="right") - 1
-        indices = (places - self._starts[owners]).tolist()
         targets = []
-        for owner, index, label in zip(owners.tolist(), indices, batch.labels.tolist()):
+        for (owner, index), label in zip(self.locate(batch), batch.labels.tolist()):
             reader = readers[owner]
             targets.append(reader(index, label) if reader else label)
         return targets

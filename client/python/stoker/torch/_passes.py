@@ -15,6 +15,7 @@ from .._batch import Batch
 from .._errors import ArgumentError
 from .._loader import pass_numbers
 from .._tensor import Tensor
+from ._buckets import batch_notes
 from ._order import Chunk, Cursor, Order
 from ._plan import Plan
 from ._tensors import deliver
@@ -132,7 +133,8 @@ class DaemonPass:
         batch, plan = next(self._batches), self._plan
         self._loader._order.advance(self._cursor, self._batches.position - self._cursor.position)
         images = list(map(self._images, batch.images)) if plan.views else self._images(batch.images)
-        return deliver([images, plan.targets(batch)], self._plan.device, self._pin)
+        notes = [] if batch.conditioning is None else [batch_notes(plan.files, batch)]
+        return deliver([images, plan.targets(batch), *notes], self._plan.device, self._pin)
 
     def _images(self, lent: Tensor) -> torch.Tensor:
         images, plan = from_dlpack(lent), self._plan

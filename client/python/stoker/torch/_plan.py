@@ -66,7 +66,7 @@ def make_plan(loader: Any) -> Plan | None:
     try:
         return _plan(loader)
     except UntranslatableError as error:
-        message = f"{error.cause}. For full speed, {error.remedy}"
+        message = str(error)
     transforms = (_transform_of(loader, leaf) for leaf in leaves(loader.dataset))
     if loader.strict or any(map(is_stoker_steps, transforms)):
         raise UnsupportedError(f"the daemon cannot serve this loader: {message}")
@@ -173,13 +173,12 @@ def _translate(loader: Any, transform: object, gray: bool) -> Translation:
 
 def _report_split(loader: Any, refusal: UntranslatableError, rest: list[Any]) -> None:
     if loader.strict:
-        raise refusal
+        raise refusal  # make_plan() words it
     workers = loader.num_workers
     place = f"{workers} worker processes" if workers > 1 else "one worker process"
     loader._warn_once(
         f"the transform is split before {_first_name(rest)}, and the rest runs in "
-        f"{place if workers else 'this process (num_workers=0)'}, because {refusal.cause}. "
-        f"For full speed, {refusal.remedy}"
+        f"{place if workers else 'this process (num_workers=0)'}, because {refusal}"
     )
 
 

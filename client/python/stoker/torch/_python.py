@@ -9,6 +9,7 @@ import torch
 import torch.utils.data
 from torch.utils.dlpack import from_dlpack
 
+from ._buckets import sample_notes
 from ._order import Cursor
 from ._passes import Batches
 from ._plain import Feed, worker_arguments
@@ -21,7 +22,9 @@ def _next_job(batches: Batches, plan: Plan) -> Job:
     batch = next(batches)
     views = batch.images if plan.views else [batch.images]
     images = [list(map(from_dlpack, sample)) for sample in zip(*views)]
-    return Job(images, plan.files.sample_targets(batch), batches.seeds(batch), batches.position)
+    notes = [] if batch.conditioning is None else [sample_notes(plan.files, batch)]
+    others = list(zip(plan.files.sample_targets(batch), *notes))
+    return Job(images, others, batches.seeds(batch), batches.position)
 
 
 def _regroup(batch: Any) -> Any:
@@ -115,8 +118,9 @@ class PythonPass:
         self._cursor = cursor
         self._batches = batches
         self._pin = loader.pin_memory and torch.cuda.is_available()
+        dtype = loader.dtype if plan.rest or loader.dtype != plan.dtype else None
         self._finisher = Finisher(
-            plan.form, plan.rest, loader.collate_fn, loader.dtype, loader.memory_format
+            plan.form, plan.rest, loader.collate_fn, dtype, loader.memory_format
         )
         self._in_workers = loader.num_workers and (
             plan.rest or not _only_regroups(loader.collate_fn)

@@ -24,7 +24,7 @@ class Job:
     """A batch's samples as the daemon has left them."""
 
     images: list[list[torch.Tensor]]  # each sample's views
-    targets: list[Any]
+    others: list[tuple[Any, ...]]  # what follows its image, such as its target
     seeds: list[int]
     position: int  # after this batch
 
@@ -39,13 +39,13 @@ class SharedJob:
         self._memory = torch.cat(images, out=images[0].new_empty(0).set_(storage))
         self._shapes = [[view.shape for view in views] for views in job.images]
         # Here, since a queue's own thread would lose the error, and spend a descriptor per tensor.
-        self._others = pickle.dumps((job.targets, job.seeds, job.position))
+        self._pickle = pickle.dumps((job.others, job.seeds, job.position))
 
     def open(self) -> Job:
         sizes = [shape.numel() for shapes in self._shapes for shape in shapes]
         parts = iter(torch.split(self._memory, sizes))
         images = [[next(parts).view(shape) for shape in shapes] for shapes in self._shapes]
-        return Job(images, *pickle.loads(self._others))
+        return Job(images, *pickle.loads(self._pickle))
 
 
 @dataclass
@@ -62,12 +62,12 @@ class Finisher:
         """Leaves the global generators seeded."""
         own_generators = _with_generators(self.steps)
         samples = []
-        for views, target, seed in zip(job.images, job.targets, job.seeds):
+        for views, others, seed in zip(job.images, job.others, job.seeds):
             images = [_in_form(view, self.form) for view in views]
             if self.steps:
                 _seed(seed, own_generators)
             image = run(self.steps, self.form.views(images) if self.form.views else images[0])
-            samples.append((image, target))
+            samples.append((image, *others))
         if not self.steps:  # else the collate_fn goes on with the last sample's generators
             _seed(job.seeds[-1], [])
         return restyle(self.collate_fn(samples), self.dtype, self.memory_format)
