@@ -1,11 +1,13 @@
 """What the tests of warps, borders and policies share."""
 
+import collections
 import functools
 
 import numpy as np
 import scipy.stats
 import torch
 import torchvision
+from PIL import Image
 from torchvision.transforms import v2
 
 import augmenting
@@ -68,3 +70,33 @@ def assert_alike(ours, theirs):
     """Each column of two tables of samples has one distribution."""
     for column, (a, b) in enumerate(zip(np.transpose(ours), np.transpose(theirs))):
         assert scipy.stats.ks_2samp(a, b, method="asymp").pvalue > 1e-3, column
+
+
+def assert_placed_alike(step):
+    """Ours and a library's `step` give a white image its size and place with the same chances."""
+    white = np.full((400, 12, 17, 3), 255, np.uint8)
+    dataset = stoker.Arrays(white, np.zeros(len(white), int))
+
+    def measures(image):
+        image = np.asarray(image)
+        return *image.shape[:2], *np.argwhere(image[..., 0] == 255)[0]
+
+    with stoker.Loader(
+        dataset, translated(step), batch_size=100, dtype="uint8", ragged=True
+    ) as loader:
+        ours = [measures(image) for batch in loader for image in batch.images]
+    augmenting.seed_libraries(0)
+    assert_alike(ours, [measures(step(Image.fromarray(image))) for image in white])
+
+
+def assert_outcomes_alike(root, step):
+    """The same for a step that can make only so many images of one."""
+    source = augmenting.Images(helpers.many_links(root, 1000, (9, 8)))
+    image = helpers.decode(source.dataset.path(0))
+    augmenting.seed_libraries(0)
+    ours = collections.Counter(
+        each.tobytes() for each in source.run(translated(step), batch_size=100)
+    )
+    theirs = collections.Counter(step(image).tobytes() for _ in range(1000))
+    table = [[each[key] for key in ours | theirs] for each in (ours, theirs)]
+    assert scipy.stats.chi2_contingency(table).pvalue > 1e-3

@@ -3,8 +3,6 @@
 The references are torchvision's own steps, with our draws in the place of torch's.
 """
 
-import collections
-
 import numpy as np
 import pytest
 import scipy.stats
@@ -16,7 +14,7 @@ from torchvision.transforms import v2
 import augmenting
 import helpers
 import stoker
-from augmenting_geometry import Source, odd_images, translated
+from augmenting_geometry import Source, assert_outcomes_alike, odd_images, translated
 from stoker import ops
 
 images = pytest.fixture(odd_images, name="images")
@@ -139,13 +137,7 @@ def test_what_works_on_tensors_is_close(daemon, folder, replay, module):
     "step", [v2.RandAugment(1), v1.TrivialAugmentWide(3), v2.AutoAugment(v1.AutoAugmentPolicy.SVHN)]
 )
 def test_outcomes_are_as_likely_as_torchvisions(daemon, tmp_path, step):
-    source = augmenting.Images(helpers.many_links(tmp_path, 1000, (9, 8)))
-    image = helpers.decode(source.dataset.path(0))
-    augmenting.seed_libraries(0)
-    ours = collections.Counter(each.tobytes() for each in source.run(translated(step)))
-    theirs = collections.Counter(step(image).tobytes() for _ in range(1000))
-    table = [[each[key] for key in ours | theirs] for each in (ours, theirs)]
-    assert scipy.stats.chi2_contingency(table).pvalue > 1e-3
+    assert_outcomes_alike(tmp_path, step)
 
 
 def test_augmix_moves_pixels_as_far_as_torchvisions(daemon, tmp_path):

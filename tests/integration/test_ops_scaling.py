@@ -1,16 +1,14 @@
 """Pad, RandomZoomOut, ScaleJitter, RandomShortestSize and RandomResize."""
 
-import numpy as np
 import pytest
 import torch
-from PIL import Image
 from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 import augmenting
 import stoker
-from augmenting_geometry import assert_alike, assert_translates, odd_images, translated
+from augmenting_geometry import assert_placed_alike, assert_translates, odd_images, translated
 from stoker import ops
 
 images = pytest.fixture(odd_images, name="images")
@@ -60,19 +58,8 @@ def test_resizes_are_torchvisions(daemon, folder, photos, monkeypatch, step):
 
 
 def test_sizes_and_places_are_as_likely_as_torchvisions(daemon):
-    white = np.full((600, 12, 17, 3), 255, np.uint8)
-    dataset = stoker.Arrays(white, np.zeros(len(white), int))
-
-    def measures(image):
-        image = np.asarray(image)
-        return *image.shape[:2], *np.argwhere(image[..., 0] == 255)[0]
-
-    augmenting.seed_libraries(0)
     for step in ZOOM, *RESIZES:
-        options = {"batch_size": 100, "dtype": "uint8", "ragged": True}
-        with stoker.Loader(dataset, translated(step), **options) as loader:
-            ours = [measures(image) for batch in loader for image in batch.images]
-        assert_alike(ours, [measures(step(Image.fromarray(image))) for image in white])
+        assert_placed_alike(step)
 
 
 def test_a_fill_for_each_type_translates():

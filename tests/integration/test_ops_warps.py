@@ -83,16 +83,12 @@ def warps(module, interpolation):
 @pytest.mark.parametrize("interpolation", FILTERS)
 @pytest.mark.parametrize("module", [v1, v2])
 def test_warps_are_pillows(images, module, interpolation):
-    *affine, perspective = warps(module, interpolation)
-    for seed, step in enumerate(affine):
-        images.assert_matches(
-            translated(step), lambda image, draws, s=step: replay(s, image, draws(0)), seed=seed
-        )
-    # Where a coefficient is 0, LAPACK leaves noise, which can tip a level.
-    source = Source(images, lambda image, draws: replay(perspective, image, draws(0)))
-    errors = source.errors(translated(perspective))
-    assert errors.max() <= (interpolation != FILTERS[0])
-    assert np.mean(errors > 0) < 1e-3
+    """The last bit of a sine, or of a solved coefficient, can tip a level that is exactly whole."""
+    for seed, step in enumerate(warps(module, interpolation)):
+        source = Source(images, lambda image, draws, s=step: replay(s, image, draws(0)))
+        errors = source.errors(translated(step), seed=seed)
+        assert errors.max() <= (interpolation != FILTERS[0])
+        assert np.mean(errors > 0) < 5e-4
 
 
 @pytest.mark.parametrize("interpolation", FILTERS)

@@ -58,13 +58,13 @@ def _held(pipeline: Pipeline) -> str:
 
 @translates("PILToTensor", V2)
 @translates("ToImage", V2)
-def _to_levels(pipeline: Pipeline, step: Any) -> None:
+def to_levels(pipeline: Pipeline, step: Any) -> None:
     if pipeline.dtype is None:
         pipeline.dtype = "uint8"
 
 
 @translates("ToTensor", V2)
-def _to_unit_floats(pipeline: Pipeline, step: Any) -> None:
+def to_unit_floats(pipeline: Pipeline, step: Any) -> None:
     if pipeline.dtype is None:
         pipeline.dtype = "uint8"
         _convert(pipeline, step, sys.modules["torch"].get_default_dtype(), Normalize)
@@ -76,7 +76,7 @@ def _from_pillow(pipeline: Pipeline, step: Any) -> None:
     """v1 raises on a tensor, where v2 passes it through."""
     if pipeline.dtype is not None:
         raise refuse(step, "is given a tensor", "remove it")
-    (_to_unit_floats if type(step).__name__ == "ToTensor" else _to_levels)(pipeline, step)
+    (to_unit_floats if type(step).__name__ == "ToTensor" else to_levels)(pipeline, step)
 
 
 @translates("ConvertImageDtype", V1)
