@@ -77,6 +77,8 @@ class Filling(Transform):
         super().__init__(p)
         self.border_mode = _constant("border_mode", border_mode, "BORDER", _BORDERS)
         self.fill = tuple(map(self._level, several(real, "fill", fill, (1, 3))))
+        if not all(0 <= level <= 255 for level in self.fill):  # here, so that a translation refuses
+            raise ArgumentError(f"fill must be 0 to 255, not {fill}")
         self.fill_mask = (
             None if fill_mask is None else self._level(*several(real, "fill_mask", fill_mask, (1,)))
         )
