@@ -19,7 +19,7 @@ import stoker
 from helpers import MEAN, STD, make_folder
 from stoker import ops
 from stoker.torch import DataLoader
-from torch_loading import FIXED, MARKS, assert_same, identity, images, labels, numbered
+from torch_loading import FIXED, MARKS, assert_same, identity, images, labels, numbered, seeded
 
 pytestmark = [*MARKS, pytest.mark.filterwarnings("ignore:This DataLoader will create")]
 
@@ -229,3 +229,12 @@ def test_a_random_collate_fn_does_not_depend_on_the_workers(folder):
 
     dataset = ImageFolder(folder, FIXED)
     assert_same(*(DataLoader(dataset, 20, collate_fn=mix, seed=1, num_workers=n) for n in (0, 2)))
+
+
+def test_a_collate_fn_gets_samples_that_the_daemon_has_mixed(folder):
+    options = {"transform": [ops.CenterCrop(9), ops.MixUp(num_classes=3)], "shuffle": True}
+    by_sample, stacked = (
+        DataLoader(ImageFolder(folder), 25, generator=seeded(), **options, **extra)
+        for extra in ({"collate_fn": identity}, {})
+    )
+    assert_same(map(data.default_collate, by_sample), stacked)

@@ -42,6 +42,10 @@ class Plan:
     soft_labels: SoftLabels | None = None  # if the daemon mixes samples
     device: torch.device = _CPU  # known only when a pass begins
 
+    @property
+    def ragged(self) -> bool:
+        return self.options[b"ragged"] == b"true"
+
     def place(self, device: torch.device) -> None:
         self.device = device
         if not self.in_python:
@@ -53,8 +57,11 @@ class Plan:
             return targets
         return torch.from_numpy(self.soft_labels(targets, *batch._mix))
 
+    def sample_targets(self, batch: Batch) -> list[Any]:
+        return list(self.targets(batch)) if self.soft_labels else self.files.sample_targets(batch)
+
     def wrap(self, lent: _native.Batch) -> Batch:
-        return Batch(lent, ragged=self.in_python, views=self.views)
+        return Batch(lent, ragged=self.ragged, views=self.views)
 
 
 def is_stoker_steps(transform: object) -> bool:
@@ -109,6 +116,7 @@ def _plan(loader: Any) -> Plan:
             "by a sample that the SubsetRandomSampler holds out; load a Subset instead"
         )
 
+    mixing = soft_labels(done.steps)
     made = getattr(torch, done.form.dtype or "uint8")
     dtype = made if in_python else output_dtype(made, loader.dtype)
     layout = "NCHW" if in_python else LAYOUTS[loader.memory_format]
@@ -117,23 +125,14 @@ def _plan(loader: Any) -> Plan:
         dtype=dtype if made == torch.float32 else made,
         layout="NHWC" if done.form.channels_last else layout,
         device="cpu" if in_python else loader.device,
-        ragged=in_python,
+        ragged=in_python and mixing is None,
         color="gray" if files.files[0].gray else loader.color,
     )
     random = bool(done.rest) or any(step._random for step in walk(done.steps))
     views = view_count(done.steps)
     steps = encode(done.steps)
     return Plan(
-        files,
-        steps,
-        options,
-        random,
-        dtype,
-        done.form,
-        views,
-        done.rest,
-        in_python,
-        soft_labels(done.steps),
+        files, steps, options, random, dtype, done.form, views, done.rest, in_python, mixing
     )
 
 

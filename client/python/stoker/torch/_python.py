@@ -21,9 +21,10 @@ from ._tensors import deliver
 def _next_job(batches: Batches, plan: Plan) -> Job:
     batch = next(batches)
     views = batch.images if plan.views else [batch.images]
-    images = [list(map(from_dlpack, sample)) for sample in zip(*views)]
+    tensors = [map(from_dlpack, view) if plan.ragged else from_dlpack(view) for view in views]
+    images = list(map(list, zip(*tensors)))
     notes = [] if batch.conditioning is None else [sample_notes(plan.files, batch)]
-    others = list(zip(plan.files.sample_targets(batch), *notes))
+    others = list(zip(plan.sample_targets(batch), *notes))
     return Job(images, others, batches.seeds(batch), batches.position)
 
 
