@@ -67,6 +67,11 @@ static struct box box_between(struct point a, struct point b)
     return (struct box){MIN(a.x, b.x), MIN(a.y, b.y), MAX(a.x, b.x), MAX(a.y, b.y)};
 }
 
+static struct point corner_of(struct box box, int i)
+{
+    return (struct point){i & 1 ? box.right : box.left, i & 2 ? box.bottom : box.top};
+}
+
 static void scale_area(struct object *object, double area)
 {
     double ratio = area / box_area(object->box);
@@ -74,17 +79,37 @@ static void scale_area(struct object *object, double area)
         object->area_scale *= ratio;
 }
 
-/* A turned box grows and its object does not, so the area follows the four corners. */
+/* A turned box grows and its object does not, so the area is that between the moved corners, unless
+ * the warp has lost one of them. */
+static double warped_area(const struct motion *motion, struct box box, struct box moved)
+{
+    struct point at[4];
+    for (int i = 0; i < 4; i++) {
+        at[i] = move_point(motion, corner_of(box, i), 0);
+        if (at[i].x < moved.left - 1 || at[i].y < moved.top - 1)
+            return box_area(moved);
+    }
+    double cross =
+        (at[3].x - at[0].x) * (at[2].y - at[1].y) - (at[3].y - at[0].y) * (at[2].x - at[1].x);
+    return fabs(cross) / 2;
+}
+
+static void move_box(struct object *object, const struct motion *motion)
+{
+    struct box box = object->box, moved;
+    if (motion->kind == MOTION_WARP)
+        moved = motion->warp.move_box(motion->warp.context, box);
+    else
+        moved = box_between(move_point(motion, corner_of(box, 0), 0),
+                            move_point(motion, corner_of(box, 3), 0));
+    scale_area(object,
+               motion->kind == MOTION_WARP ? warped_area(motion, box, moved) : box_area(moved));
+    object->box = moved;
+}
+
 static void move_object(struct object *object, size_t points, const struct motion *motion)
 {
-    struct box box = object->box;
-    struct point a = move_point(motion, (struct point){box.left, box.top}, 0);
-    struct point b = move_point(motion, (struct point){box.right, box.top}, 0);
-    struct point c = move_point(motion, (struct point){box.right, box.bottom}, 0);
-    struct point d = move_point(motion, (struct point){box.left, box.bottom}, 0);
-    scale_area(object, fabs((c.x - a.x) * (d.y - b.y) - (c.y - a.y) * (d.x - b.x)) / 2);
-    object->box = motion->kind == MOTION_WARP ? motion->warp.move_box(motion->warp.context, box)
-                                              : box_between(a, c);
+    move_box(object, motion);
     for (struct keypoint *point = object->points; point < object->points + points; point++) {
         if (!point->labelled)
             continue;
@@ -98,22 +123,28 @@ static void move_object(struct object *object, size_t points, const struct motio
     }
 }
 
-/* The part of the endless reflected image that an affine motion shows. */
+static struct box box_with(struct box box, struct point at)
+{
+    return (struct box){MIN(box.left, at.x), MIN(box.top, at.y), MAX(box.right, at.x),
+                        MAX(box.bottom, at.y)};
+}
+
+/* The part of the endless reflected image that Albumentations looks for objects in. For a warp,
+ * that is what would cover the image both where it was and where it goes. */
 static struct box find_shown(const struct motion *motion)
 {
-    struct point origin = move_point(motion, (struct point){0, 0}, 0);
-    struct point u = move_point(motion, (struct point){1, 0}, 0);
-    struct point v = move_point(motion, (struct point){0, 1}, 0);
-    u = (struct point){u.x - origin.x, u.y - origin.y};
-    v = (struct point){v.x - origin.x, v.y - origin.y};
+    struct box whole = box_of_size(motion->from), shown = whole;
+    struct box covered = motion->kind == MOTION_WARP ? whole : box_of_size(motion->to);
+    struct point at[4];
+    for (int i = 0; i < 4; i++)
+        covered = box_with(covered, at[i] = move_point(motion, corner_of(whole, i), 0));
+    struct point u = {at[1].x - at[0].x, at[1].y - at[0].y};
+    struct point v = {at[2].x - at[0].x, at[2].y - at[0].y};
     double determinant = u.x * v.y - u.y * v.x;
-    struct box shown = box_of_size(motion->from);
-    for (int corner = 0; corner < 4 && determinant != 0; corner++) {
-        double x = (corner & 1 ? motion->to.width : 0) - origin.x;
-        double y = (corner & 2 ? motion->to.height : 0) - origin.y;
-        struct point at = {(x * v.y - y * v.x) / determinant, (y * u.x - x * u.y) / determinant};
-        shown = (struct box){MIN(shown.left, at.x), MIN(shown.top, at.y), MAX(shown.right, at.x),
-                             MAX(shown.bottom, at.y)};
+    for (int i = 0; i < 4 && determinant != 0; i++) {
+        double x = corner_of(covered, i).x - at[0].x, y = corner_of(covered, i).y - at[0].y;
+        shown = box_with(shown, (struct point){(x * v.y - y * v.x) / determinant * whole.right,
+                                               (y * u.x - x * u.y) / determinant * whole.bottom});
     }
     return shown;
 }
@@ -169,6 +200,19 @@ static bool mirrors(const struct motion *motion)
            (motion->pad_mode == PAD_REFLECT || motion->pad_mode == PAD_SYMMETRIC);
 }
 
+static bool lies_within(const struct keypoint *at, struct size size)
+{
+    return at->x >= 0 && at->x < size.width && at->y >= 0 && at->y < size.height;
+}
+
+static bool shows(const struct object *object, size_t points, struct size size)
+{
+    for (size_t k = 0; k < points; k++)
+        if (object->points[k].visibility != 0 && lies_within(&object->points[k], size))
+            return true;
+    return box_area(box_clip(object->box, box_of_size(size))) > 0;
+}
+
 int objects_follow(struct objects *objects, const struct motion *motion, struct error *err)
 {
     bool repeats = objects->count > 0 && mirrors(motion);
@@ -176,10 +220,17 @@ int objects_follow(struct objects *objects, const struct motion *motion, struct 
         return -1;
     EACH_OBJECT (object, objects) {
         move_object(object, objects->points, motion);
-        object->dropped = repeats && box_area(box_clip(object->box, box_of_size(motion->to))) <= 0;
+        object->dropped = repeats && !shows(object, objects->points, motion->to);
     }
     objects_sweep(objects);
     return 0;
+}
+
+void objects_shift(struct objects *objects, int across, int down)
+{
+    struct motion shift = {.kind = MOTION_PAD, .area = {.x = across, .y = down}};
+    EACH_OBJECT (object, objects)
+        move_object(object, objects->points, &shift);
 }
 
 void object_shrink(struct object *object, struct box part)
@@ -198,7 +249,7 @@ void objects_hide_outside(struct objects *objects, struct size size)
 {
     EACH_OBJECT (object, objects)
         for (struct keypoint *at = object->points; at < object->points + objects->points; at++)
-            if (!(at->x >= 0 && at->x < size.width && at->y >= 0 && at->y < size.height))
+            if (!lies_within(at, size))
                 at->visibility = 0;
 }
 

@@ -61,6 +61,8 @@ int objects_load(struct objects *objects, const struct annotations *annotations,
 /* Nothing is clipped. Where Albumentations reflects the image, it repeats the objects. */
 int objects_follow(struct objects *objects, const struct motion *motion, struct error *err);
 
+void objects_shift(struct objects *objects, int across, int down);
+
 /* Gives an object a box that is a part of the one that it has. */
 void object_shrink(struct object *object, struct box part);
 

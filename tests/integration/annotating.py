@@ -7,6 +7,8 @@ from PIL import Image
 
 import stoker
 from helpers import picture, save_jpeg
+from stoker.ops._base import walk
+from stoker.ops._translation import Pipeline
 
 SIZES = [(97, 64), (60, 83), (72, 72)]  # width and height
 KEYPOINTS = 4
@@ -74,3 +76,23 @@ def load(dataset, steps, **options):
             for batch in loader
             for k, image in enumerate(batch.images)
         ]
+
+
+def translate(steps):
+    """The steps of stoker.ops for another library's, and how many random ones precede each."""
+    pipeline, ordinals = Pipeline(), []
+    for step in steps:
+        ordinals.append(sum(each._random for each in walk(pipeline.steps)))
+        pipeline.translate(step)
+    return pipeline.steps, ordinals
+
+
+def assert_close(ours, theirs, chain):
+    assert np.shape(ours) == np.shape(theirs), chain
+    assert np.abs(ours - np.asarray(theirs)).max(initial=0) <= 0.01, chain
+
+
+def assert_masks_agree(ours, theirs, warped, chain):
+    """A warp may take the neighbour of a pixel that lies within a rounding error of its edge."""
+    assert np.shape(ours) == np.shape(theirs), chain
+    assert np.sum(ours != np.asarray(theirs)) <= (0.005 * ours.size if warped else 0), chain

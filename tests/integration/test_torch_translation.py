@@ -105,7 +105,6 @@ UNTRANSLATED = {
         v2.RandomCrop((22, 26), 1, True, padding_mode="reflect"),
         v1.ToTensor(),
     ],
-    "a fill for each type": [SIZED, v2.ToImage(), v2.RandomCrop((20, 24), fill={torch.Tensor: 1})],
     "without scaling": [SIZED, v2.ToImage(), v2.ToDtype(torch.float32)],
     "uint8 into torch.float16": [SIZED, v2.ToImage(), v2.ToDtype(torch.float16, scale=True)],
     "float32 into torch.uint8": [SIZED, v1.ToTensor(), v2.ToDtype(torch.uint8, scale=True)],

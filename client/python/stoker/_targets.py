@@ -15,14 +15,18 @@ from ._errors import ArgumentError
 from ._tensor import Tensor
 
 
+def names_of(targets: object) -> tuple[str, ...]:
+    if not isinstance(targets, Iterable) or isinstance(targets, str):
+        raise _arguments.wrong_type("targets", 'names, such as ("boxes",)', targets)
+    return tuple(_arguments.text("targets", name) for name in targets)
+
+
 def choose(dataset: Dataset, targets: object) -> frozenset[str]:
     """Checks a loader's targets=."""
     kinds = dataset._annotations.kinds if dataset._annotations else frozenset()
     if targets is None:
         return kinds
-    if not isinstance(targets, Iterable) or isinstance(targets, str):
-        raise _arguments.wrong_type("targets", 'names, such as ("boxes",)', targets)
-    chosen = frozenset(_arguments.text("targets", name) for name in targets)
+    chosen = frozenset(names_of(targets))
     if not chosen <= kinds:
         raise ArgumentError(
             f"targets: the dataset has {sorted(kinds)}, not {min(chosen - kinds)!r}"

@@ -1,5 +1,5 @@
 /* CenterCrop: the middle of the image, on black where the image is smaller. */
-#include "daemon/pipeline/ops/op.h"
+#include "daemon/targets/targets.h"
 #include "proto/ops/geometry.pb-c.h"
 
 struct center_crop {
@@ -44,7 +44,13 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
     int across = size->width - kept.width, down = size->height - kept.height;
     struct border border = {
         .left = across / 2, .top = down / 2, .right = (across + 1) / 2, .bottom = (down + 1) / 2};
-    return canvas_pad(canvas, &border, err);
+    if (canvas_pad(canvas, &border, err) < 0)
+        return -1;
+    /* torchvision rounds the margin of boxes and keypoints to even, and that of pixels down. */
+    if (canvas_targets(canvas))
+        objects_shift(&canvas_targets(canvas)->objects, central_start(across) - border.left,
+                      central_start(down) - border.top);
+    return 0;
 }
 
 OPERATION(pb__center_crop, .size = sizeof(struct center_crop), .after_normalize = true,

@@ -168,9 +168,9 @@ class InstanceMasks(Column):
 class _Reader:
     """Checks a file's records, and gathers their values in arrays."""
 
-    def __init__(self, file: TextFile) -> None:
-        self.name = file.name
-        self._document = file.json()
+    def __init__(self, name: str, document: Any) -> None:
+        self.name = name
+        self._document = document
         if not isinstance(self._document, dict) or "images" not in self._document:
             raise DatasetError(
                 f'{self.name}: there is no "images" list, so this is not a COCO annotation file'
@@ -314,7 +314,19 @@ class Coco(Dataset):
 
     def __init__(self, images: _arguments.Path, annotations: _arguments.Path) -> None:
         files = PathReader(local_path("images", images), root_argument="images")
-        reader = _Reader(TextFile(local_path("annotations", annotations)))
+        file = TextFile(local_path("annotations", annotations))
+        name, document = file.name, file.json()
+        del file  # and with it the text
+        self._read(files, _Reader(name, document))
+
+    @classmethod
+    def _from_document(cls, images: _arguments.Path, name: str, document: dict[str, Any]) -> Coco:
+        """Empties `document`."""
+        dataset = cls.__new__(cls)
+        dataset._read(PathReader(local_path("images", images)), _Reader(name, document))
+        return dataset
+
+    def _read(self, files: PathReader, reader: _Reader) -> None:
         entries = [reader.images[each] for each in reader.image_ids]
         if not entries:
             raise DatasetError(f"{reader.name}: the file lists no images")

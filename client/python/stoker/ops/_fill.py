@@ -21,10 +21,7 @@ def fill_levels(fill: Fill) -> tuple[int, ...]:
 
 def _fills_by_type(pipeline: Pipeline, fills: dict[object, Fill]) -> tuple[Fill, int | None]:
     tv_tensors = sys.modules["torchvision.tv_tensors"]
-    if pipeline.dtype is None:
-        held = sys.modules["PIL.Image"].Image
-    else:
-        held = tv_tensors.Image if pipeline.tv_image else sys.modules["torch"].Tensor
+    held = pipeline.image_type()
     for_masks = fill_levels(fills.get(tv_tensors.Mask, fills.get("others")))
     return fills.get(held, fills.get("others")), for_masks[0] if len(for_masks) == 1 else None
 

@@ -8,6 +8,7 @@ from typing import Any
 from .._arguments import flag, integer, real, several, text
 from .._errors import ArgumentError
 from ._base import Operation, interpolation_name, pillow_rule, two_sides
+from ._fill import fill_levels, translate_fill
 from ._translation import MOVE_UP, V1, V2, Pipeline, refuse, translates
 
 
@@ -50,7 +51,10 @@ class CenterCrop(Operation):
 
 
 class RandomCrop(Operation):
-    """Pads if asked to, then crops at a random place."""
+    """Pads if asked to, then crops at a random place.
+
+    Masks are padded with `mask_fill`, or else with the dataset's ignore_index.
+    """
 
     _name = "random_crop"
     _takes_floats = True
@@ -70,7 +74,7 @@ class RandomCrop(Operation):
         self.mask_fill = None if mask_fill is None else integer("mask_fill", mask_fill)
         self.padding = None if padding is None else several(integer, "padding", padding, (1, 2, 4))
         self.pad_if_needed = flag("pad_if_needed", pad_if_needed)
-        self.fill = tuple(map(int, several(real, "fill", 0 if fill is None else fill, (1, 3))))
+        self.fill = fill_levels(fill)
         self.padding_mode = text("padding_mode", padding_mode)
 
 
@@ -144,15 +148,12 @@ def _center_crop(pipeline: Pipeline, step: Any) -> None:
     pipeline.add(crop, crop.size)
 
 
-def _add_random_crop(pipeline: Pipeline, step: Any, crop: RandomCrop, fill: Any) -> None:
-    fills = crop.padding_mode == "constant" and (crop.pad_if_needed or any(crop.padding or ()))
-    if pipeline.settled and (crop.pad_if_needed or any(crop.padding or ())):
+def _add_random_crop(pipeline: Pipeline, step: Any, crop: RandomCrop) -> None:
+    pads = crop.pad_if_needed or any(crop.padding or ())
+    if pipeline.settled and pads:
         raise refuse(step, "pads after a step on floats", MOVE_UP)
-    if fills and pipeline.floating and (pipeline.normalized or fill not in (None, 0)):
-        raise refuse(step, "fills a float tensor with a value that is not a level", MOVE_UP)
-    if not all(0 <= level <= 255 for level in crop.fill):
-        raise refuse(step, "has a fill that is not a level", "give it one from 0 to 255")
-    pipeline.require_channels(step, len(crop.fill))
+    fill, crop.mask_fill = translate_fill(pipeline, step, pads and crop.padding_mode == "constant")
+    crop.fill = fill_levels(fill)
     if any(side < 0 for side in crop.padding or ()):
         raise refuse(step, "has negative padding", "crop with a step of its own")
     pipeline.add(crop, crop.size)
@@ -160,23 +161,21 @@ def _add_random_crop(pipeline: Pipeline, step: Any, crop: RandomCrop, fill: Any)
 
 @translates("RandomCrop", V1)
 def _random_crop_v1(pipeline: Pipeline, step: Any) -> None:
-    crop = RandomCrop(step.size, step.padding, step.pad_if_needed, step.fill, step.padding_mode)
-    _add_random_crop(pipeline, step, crop, step.fill)
+    crop = RandomCrop(step.size, step.padding, step.pad_if_needed, 0, step.padding_mode)
+    _add_random_crop(pipeline, step, crop)
 
 
 @translates("RandomCrop", V2)
 def _random_crop_v2(pipeline: Pipeline, step: Any) -> None:
-    if set(step._fill) != {"others"}:
-        raise refuse(step, "has a fill for each type", "give it one fill")
-    padding, fill = step.padding, step._fill["others"]
+    padding = step.padding
     if padding is not None:
         left, right, top, bottom = padding
         padding = left, top, right, bottom
-    crop = RandomCrop(step.size, padding, step.pad_if_needed, fill, step.padding_mode)
+    crop = RandomCrop(step.size, padding, step.pad_if_needed, 0, step.padding_mode)
     mirrors = crop.padding_mode in ("reflect", "symmetric")
     if mirrors and crop.pad_if_needed and any(crop.padding or ()):
         raise refuse(step, "mirrors once where the daemon mirrors twice", "use v1's RandomCrop")
-    _add_random_crop(pipeline, step, crop, fill)
+    _add_random_crop(pipeline, step, crop)
 
 
 @translates("RandomHorizontalFlip", V1, V2)

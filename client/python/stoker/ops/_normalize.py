@@ -89,10 +89,26 @@ def _convert_v2(pipeline: Pipeline, step: Any) -> None:
     _convert(pipeline, step, step.dtype, _ReciprocalNormalize)
 
 
+def _dtypes_by_type(pipeline: Pipeline, step: Any) -> object:
+    """Notes the dtype of masks, and returns that of the image."""
+    tv_tensors, others = sys.modules["torchvision.tv_tensors"], step.dtype.get("others")
+    if pipeline.dtype and not step.dtype.keys() & {pipeline.image_type(), "others"}:
+        raise refuse(step, "has no dtype for the image", 'add one for its type, or for "others"')
+    for name in ("BoundingBoxes", "KeyPoints"):
+        if str(step.dtype.get(getattr(tv_tensors, name, ""), others)) not in (
+            "None",
+            "torch.float32",
+        ):
+            raise refuse(step, "has a dtype for boxes or keypoints", "leave them in float32")
+    pipeline.mask_dtype = step.dtype.get(tv_tensors.Mask, others) or pipeline.mask_dtype
+    return step.dtype.get(pipeline.image_type(), others)
+
+
 @translates("ToDtype", V2)
 def _to_dtype(pipeline: Pipeline, step: Any) -> None:
-    if pipeline.dtype is not None:  # it passes Pillow images through
-        _convert(pipeline, step, step.dtype, _ReciprocalNormalize, step.scale)
+    dtype = _dtypes_by_type(pipeline, step) if isinstance(step.dtype, dict) else step.dtype
+    if pipeline.dtype is not None and dtype is not None:  # it passes Pillow images through
+        _convert(pipeline, step, dtype, _ReciprocalNormalize, step.scale)
 
 
 @translates("Normalize", V1, V2)

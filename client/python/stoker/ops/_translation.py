@@ -54,6 +54,7 @@ class Pipeline:
     dtype: str | None = None  # such as "uint8"; None while it is a Pillow image
     array: bool = False  # it is a NumPy array with the channels last, as Albumentations has
     tv_image: bool = False  # it is a tv_tensors.Image, and not a plain tensor
+    mask_dtype: object = None  # torch's, once a step has chosen one for masks
     gray: bool = False  # it has one channel
     least_size: tuple[int, int] = (1, 1)  # no image is smaller than this
     normalized: bool = False
@@ -65,6 +66,14 @@ class Pipeline:
     @property
     def floating(self) -> bool:
         return self.dtype not in (None, "uint8")
+
+    def image_type(self) -> object:
+        """The key that v2 looks the image up by, in an argument with a value for each type."""
+        if self.dtype is None:
+            return sys.modules["PIL.Image"].Image
+        if self.tv_image:
+            return sys.modules["torchvision.tv_tensors"].Image
+        return sys.modules["torch"].Tensor
 
     def add(self, step: Operation, least_size: tuple[int, int] | None = None) -> None:
         """Appends a step. One that moves pixels forgets the least size, unless it gives it."""

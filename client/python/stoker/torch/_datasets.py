@@ -18,6 +18,7 @@ from .. import _native
 from .._datasets import Dataset
 from .._datasets.arrays import list_images
 from ..ops._translation import UntranslatableError, type_name
+from ._annotated import StandIn, stand_in, wrapped_kind
 
 _IN_MEMORY = ("CIFAR10", "CIFAR100", "MNIST", "FashionMNIST", "KMNIST")
 
@@ -37,6 +38,8 @@ class Files:
         self.plain = plain  # the listing's labels are the targets
         self.gray = False  # the dataset's Pillow images have one channel
         self.contents: object = None  # of images in memory: what tells that they have changed
+        self.annotated: Dataset | None = None  # the same samples, if they have boxes or masks
+        self.stand_in: StandIn | None = None  # where that comes from, for torchvision's
 
     @cached_property
     def foreign(self) -> str | None:
@@ -122,10 +125,21 @@ def is_stoker_dataset(dataset: object) -> bool:
     return isinstance(dataset, Dataset) and not hasattr(dataset, "__getitem__")
 
 
+def _list_own(dataset: Dataset, source: StandIn | None = None) -> Files:
+    files = Files(dataset._listing, None, plain=True)
+    files.annotated, files.stand_in = dataset if dataset._annotations else None, source
+    return files
+
+
 def list_files(dataset: Any, previous: Files | None) -> Files:
     """Gives `previous` again while the dataset still has those samples."""
     if is_stoker_dataset(dataset):
-        return previous or Files(dataset._listing, None, plain=True)
+        return previous or _list_own(dataset)
+    if wrapped_kind(dataset):
+        found = stand_in(dataset, previous.stand_in if previous else None)
+        return (
+            previous if previous and found is previous.stand_in else _list_own(found.dataset, found)
+        )
     if _lies_in_memory(dataset):
         return _list_memory(dataset, previous)
     _check_folder(dataset)

@@ -11,6 +11,7 @@ from torch.utils.data import DistributedSampler
 
 from .. import _arguments
 from .._errors import ArgumentError, warn
+from .._targets import names_of
 from ..ops._structure import top_level
 from ..ops._translation import UntranslatableError
 from ._datasets import is_stoker_dataset
@@ -54,7 +55,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         rank, world_size: by default the sampler's, else the process group's.
         pad: with distributed=True, repeat samples so that all ranks get as many.
         truncated: "error" or "accept". By default it follows PIL.ImageFile.LOAD_TRUNCATED_IMAGES.
-        on_error, compute, cache, decode, color, exif_orientation, socket: as for stoker.Loader.
+        targets, on_error, compute, cache, decode, color, exif_orientation, socket: as for
+            stoker.Loader.
     """
 
     def __init__(
@@ -83,6 +85,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         rank: int | None = None,
         world_size: int | None = None,
         pad: bool = True,
+        targets: Iterable[str] | None = None,
         on_error: str = "raise",
         compute: str = "auto",
         cache: str = "auto",
@@ -107,6 +110,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         self.rank = rank
         self.world_size = world_size
         self.pad = _arguments.flag("pad", pad)
+        self.targets = None if targets is None else names_of(targets)
         self.on_error = on_error
         self.compute = compute
         self.cache = cache
@@ -150,11 +154,6 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         self._stream: Stream | None = None
         self._plain: tuple[Feed, torch.utils.data.DataLoader[Any]] | None = None
         self._workers: Workers | None = None  # persistent ones, between passes
-        if any(is_stoker_dataset(leaf) and leaf._annotations for leaf in leaves(dataset)):
-            warn(
-                "this loader yields -1 for targets: boxes and masks stay in dataset.columns, in "
-                "the original images' coordinates; stoker.Loader gives them with each batch"
-            )
         plan = make_plan(self)
         if plan is not None:  # has libstoker check the options, which needs no daemon
             self._open_stream(plan, self.batch_size or 1, *self._order.ranks())
@@ -266,7 +265,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         shape = _arguments.options(batch_size=batch_size, rank=rank, world_size=world_size)
         options = {**plan.options, **shape}
         stream = self._stream
-        if stream is None or stream.settings != (plan.files.listing, plan.transform, options):
+        if stream is None or stream.settings != (plan.listing, plan.transform, options):
             stream = self._stream = Stream(plan, options)
         return stream
 

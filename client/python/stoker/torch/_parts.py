@@ -17,6 +17,7 @@ from .._datasets.views import as_indices
 from .._errors import Error
 from ..ops._translation import UntranslatableError
 from ._datasets import Files, is_stoker_dataset, list_files
+from ._targets import Targets, find_targets
 
 
 def leaves(dataset: Any) -> list[Any]:
@@ -69,6 +70,15 @@ class Parts:
         self.listing: _native.Dataset = self.files[0].listing
         if dataset is not self.datasets[0]:
             self._join(dataset, previous)
+        self._moving: dict[object, Targets | None] = {}
+        if previous and previous.listing is self.listing and previous.files == self.files:
+            self._moving = previous._moving
+
+    def moving_targets(self, chosen: tuple[str, ...] | None) -> Targets | None:
+        """The targets that follow the geometry, if there are any."""
+        if chosen not in self._moving:
+            self._moving = {chosen: find_targets(self.files, self._places, chosen)}
+        return self._moving[chosen]
 
     def _join(self, dataset: Any, previous: Parts | None) -> None:
         self._places = _locate(dataset, dict(zip(map(id, self.datasets), self._starts.tolist())))

@@ -28,7 +28,7 @@ class Stream:
     """A connection that outlives passes, and is replaced when a pass needs other settings."""
 
     def __init__(self, plan: Plan, options: dict[bytes, bytes]) -> None:
-        self.settings = plan.files.listing, plan.transform, options
+        self.settings = plan.listing, plan.transform, options
         self.native = _native.Loader(*self.settings)
         self.owner = 0  # the number of the pass that was started last
 
@@ -132,14 +132,15 @@ class DaemonPass:
     def __next__(self) -> Any:
         batch, plan = next(self._batches), self._plan
         self._loader._order.advance(self._cursor, self._batches.position - self._cursor.position)
-        images = list(map(self._images, batch.images)) if plan.views else self._images(batch.images)
+        listed = isinstance(batch.images, list)
+        images = list(map(self._images, batch.images)) if listed else self._images(batch.images)
         notes = [] if batch.conditioning is None else [batch_notes(plan.files, batch)]
-        return deliver([images, plan.targets(batch), *notes], self._plan.device, self._pin)
+        return deliver([images, plan.batch_targets(batch), *notes], self._plan.device, self._pin)
 
     def _images(self, lent: Tensor) -> torch.Tensor:
         images, plan = from_dlpack(lent), self._plan
         if plan.form.array:
-            images = images.squeeze(3)  # a grey array has no channels
+            images = images.squeeze(-1)  # a grey array has no channels
         elif plan.options[b"layout"] == b"NHWC":
-            images = images.permute(0, 3, 1, 2)
+            images = images.movedim(-1, -3)
         return images.to(plan.dtype)

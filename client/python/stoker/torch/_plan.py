@@ -15,9 +15,11 @@ from ..ops._base import encode, view_count, walk
 from ..ops._mixing import SoftLabels, soft_labels
 from ..ops._structure import top_level
 from ..ops._translation import Pipeline, UntranslatableError, type_name
+from ._annotated import joint_transform, wrapped_kind
 from ._bytecode import ByKeyword
 from ._datasets import is_stoker_dataset, pillow_accepts_truncated, require_daemon_formats
 from ._parts import Parts, leaves
+from ._targets import Targets
 from ._tensors import output_dtype
 from ._transforms import Form, Translation, translate
 from ._wrappers import EachView, Fan
@@ -39,6 +41,7 @@ class Plan:
     views: int | None
     rest: list[Any]  # steps that run in Python
     in_python: bool  # they or a collate_fn take the samples one by one
+    targets: Targets | None  # those that follow the geometry
     soft_labels: SoftLabels | None = None  # if the daemon mixes samples
     device: torch.device = _CPU  # known only when a pass begins
 
@@ -51,17 +54,29 @@ class Plan:
         if not self.in_python:
             self.options.update(_arguments.options(device=device))
 
-    def targets(self, batch: Batch) -> Any:
+    def wrap(self, lent: _native.Batch) -> Batch:
+        if self.targets:
+            return Batch(lent, self.ragged, self.targets.dataset, self.targets.kinds)
+        return Batch(lent, ragged=self.ragged, views=self.views)
+
+    @property
+    def listing(self) -> _native.Dataset:
+        return (self.targets or self.files).listing
+
+    def batch_targets(self, batch: Batch) -> Any:
+        if self.targets:
+            return self.targets.of_batch(batch, self.form.mask_dtype)
         targets = self.files.targets(batch)
         if self.soft_labels is None:
             return targets
         return torch.from_numpy(self.soft_labels(targets, *batch._mix))
 
     def sample_targets(self, batch: Batch) -> list[Any]:
-        return list(self.targets(batch)) if self.soft_labels else self.files.sample_targets(batch)
-
-    def wrap(self, lent: _native.Batch) -> Batch:
-        return Batch(lent, ragged=self.ragged, views=self.views)
+        if self.targets:
+            return self.targets.of_samples(batch, self.form.mask_dtype)
+        if self.soft_labels:
+            return list(self.batch_targets(batch))
+        return self.files.sample_targets(batch)
 
 
 def is_stoker_steps(transform: object) -> bool:
@@ -74,8 +89,7 @@ def make_plan(loader: Any) -> Plan | None:
         return _plan(loader)
     except UntranslatableError as error:
         message = str(error)
-    transforms = (_transform_of(loader, leaf) for leaf in leaves(loader.dataset))
-    if loader.strict or any(map(is_stoker_steps, transforms)):
+    if loader.strict or any(_needs_daemon(loader, leaf) for leaf in leaves(loader.dataset)):
         raise UnsupportedError(f"the daemon cannot serve this loader: {message}")
     for name, differs in [
         ("color", loader.color != "rgb"),
@@ -90,10 +104,18 @@ def make_plan(loader: Any) -> Plan | None:
     return None
 
 
+def _needs_daemon(loader: Any, leaf: Any) -> bool:
+    if wrapped_kind(leaf):
+        return loader.transform is not None or is_stoker_steps(leaf.transforms)
+    if is_stoker_dataset(leaf) and leaf._annotations and loader.targets != ():
+        return True
+    return is_stoker_steps(_transform_of(loader, leaf))
+
+
 def _transform_of(loader: Any, leaf: object) -> Any:
     if is_stoker_dataset(leaf):
         return () if loader.transform is None else loader.transform
-    own = getattr(leaf, "transform", None)
+    own = joint_transform(leaf) if wrapped_kind(leaf) else getattr(leaf, "transform", None)
     if loader.transform is not None and own is not None:
         raise ArgumentError("the dataset and the loader each have a transform=; give only one")
     return own if loader.transform is None else loader.transform
@@ -104,6 +126,10 @@ def _plan(loader: Any) -> Plan:
     if loader.batch_sampler is None:
         raise UntranslatableError("batch_size=None asks for single samples", "give it a size")
     done = _translate_all(loader, files)
+    targets = files.moving_targets(loader.targets)
+    if done.refusal is not None and (targets or files.files[0].stand_in):
+        cause = f"{done.refusal.cause}, and a step in Python could leave the targets behind"
+        raise UntranslatableError(cause, done.refusal.remedy)
     in_python = bool(done.rest) or loader.collate_fn is not default_collate
     if done.form.dtype is None and not in_python:
         raise UntranslatableError("the transform gives Pillow images", "end it with ToTensor()")
@@ -125,14 +151,24 @@ def _plan(loader: Any) -> Plan:
         dtype=dtype if made == torch.float32 else made,
         layout="NHWC" if done.form.channels_last else layout,
         device="cpu" if in_python else loader.device,
-        ragged=in_python and mixing is None,
+        ragged=(in_python and mixing is None) or bool(targets and targets.detects),
         color="gray" if files.files[0].gray else loader.color,
     )
     random = bool(done.rest) or any(step._random for step in walk(done.steps))
     views = view_count(done.steps)
     steps = encode(done.steps)
     return Plan(
-        files, steps, options, random, dtype, done.form, views, done.rest, in_python, mixing
+        files,
+        steps,
+        options,
+        random,
+        dtype,
+        done.form,
+        views,
+        done.rest,
+        in_python,
+        targets,
+        mixing,
     )
 
 

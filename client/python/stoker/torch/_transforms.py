@@ -41,6 +41,7 @@ class Form:
     array: bool = False  # NumPy's, with the channels last
     tv_image: bool = False  # a tv_tensors.Image
     views: type | None = None  # the list or the tuple that it has several images in
+    mask_dtype: Any = None  # torch's, if a step has chosen one
 
     @property
     def channels_last(self) -> bool:
@@ -65,7 +66,8 @@ class _State:
         return replace(self, pipeline=replace(self.pipeline, steps=list(self.pipeline.steps)))
 
     def form(self) -> Form:
-        return Form(self.pipeline.dtype, self.pipeline.array, self.tv_image, self.views)
+        held = self.pipeline
+        return Form(held.dtype, held.array, self.tv_image, self.views, held.mask_dtype)
 
 
 def translate(transform: object, pipeline: Pipeline) -> Translation:
