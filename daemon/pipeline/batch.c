@@ -71,8 +71,6 @@ static void conclude(struct batch *batch, struct worker *worker, uint32_t i, str
     if (mend(batch, worker, i, sample) < 0) {
         error_prepend(&sample->error, "%s", path_of(batch->source, sample->index).text);
         give_up(batch, i, &sample->error);
-    } else {
-        mixing_arrive(batch->mixing, i, &batch->source->engine->dsp);
     }
     batch->outcomes[i].narrowed = sample->error.code == ERROR_NONE && sample->narrowed;
     batch->indices[i] = (int64_t)sample->index;

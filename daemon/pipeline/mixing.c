@@ -240,10 +240,10 @@ static void count_arrival(struct mixing *mixing, uint32_t i, const struct dsp *d
         let_go(partner);
 }
 
-void mixing_arrive(struct mixing *mixing, uint32_t i, const struct dsp *dsp)
+void mixing_arrive(struct ingredient *ingredient, const struct dsp *dsp)
 {
-    if (!mixing)
-        return;
+    struct mixing *mixing = ingredient->mixing;
+    uint32_t i = (uint32_t)(ingredient - mixing->of);
     count_arrival(mixing, i, dsp);
     count_arrival(mixing, taker_of(mixing, i), dsp);
 }

@@ -63,7 +63,7 @@ static inline struct blend blend_of(enum blend_kind kind, double own_share, stru
     return (struct blend){kind, {(float)own_share, (float)(1 - own_share)}, box};
 }
 
-/* ---- For the plan ---- */
+/* ---- For the plan and its samples ---- */
 
 /* After the last step. `store` and `images` are those of the plan's one view. */
 int mixer_finish(struct mixer *mixer, const struct outlook *outlook, const struct store *store,
@@ -71,6 +71,9 @@ int mixer_finish(struct mixer *mixer, const struct outlook *outlook, const struc
 
 /* Takes the place of canvas_store(). */
 int mixing_keep(struct ingredient *ingredient, struct canvas *canvas, void *out, struct error *err);
+
+/* Once the sample has been made for good. Writes the mixtures that waited only for it. */
+void mixing_arrive(struct ingredient *ingredient, const struct dsp *dsp);
 
 /* ---- For a batch ---- */
 
@@ -89,6 +92,3 @@ uint32_t mixing_place(const struct mixing *mixing, uint32_t k);
 
 /* Before sample i is made. Points its small pieces at its partner and its weights. */
 struct ingredient *mixing_begin(struct mixing *mixing, uint32_t i, struct piece *pieces);
-
-/* Once sample i has been made for good. Writes the mixtures that waited only for it. */
-void mixing_arrive(struct mixing *mixing, uint32_t i, const struct dsp *dsp);

@@ -304,6 +304,8 @@ static void finish_sample(const struct source *source, struct worker *worker, st
         read_wave(source, worker, sample, 1);
     }
     arena_rewind(&worker->arena, mark);
+    if (!failed(sample) && sample->pieces && sample->ingredient)
+        mixing_arrive(sample->ingredient, &source->engine->dsp);
 }
 
 void samples_load(const struct source *source, struct worker *worker, struct sample *samples,

@@ -68,16 +68,20 @@ static inline void noise_normals(uint32_t u, uint32_t v, float *first, float *se
 }
 
 /* Cuts any run of elements out of the whole groups that `make` writes. */
-static inline void noise_fill(void (*make)(uint64_t key, uint64_t group, float *out), uint64_t key,
-                              uint64_t first, size_t count, float *out)
+static inline void noise_fill(void (*make)(uint64_t key, uint64_t first, size_t groups, float *out),
+                              uint64_t key, uint64_t first, size_t count, float *out)
 {
     for (size_t taken; count > 0; first += taken, count -= taken, out += taken) {
-        size_t skipped = first % NOISE_GROUP;
-        float group[NOISE_GROUP];
-        taken = count < NOISE_GROUP - skipped ? count : NOISE_GROUP - skipped;
-        make(key, first / NOISE_GROUP, taken == NOISE_GROUP ? out : group);
-        if (taken < NOISE_GROUP)
+        size_t skipped = first % NOISE_GROUP, whole = skipped ? 0 : count / NOISE_GROUP;
+        if (whole) {
+            taken = whole * NOISE_GROUP;
+            make(key, first / NOISE_GROUP, whole, out);
+        } else {
+            float group[NOISE_GROUP];
+            taken = count < NOISE_GROUP - skipped ? count : NOISE_GROUP - skipped;
+            make(key, first / NOISE_GROUP, 1, group);
             memcpy(out, group + skipped, taken * sizeof(float));
+        }
     }
 }
 

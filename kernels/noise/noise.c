@@ -1,35 +1,41 @@
 #include "kernels/cpu.h"
 #include "kernels/noise/field.h"
 
-static void uniform_group(uint64_t key, uint64_t group, float *out)
+/* Where the first word of a run's block goes. */
+static size_t place_of(size_t block)
 {
-    for (int lane = 0; lane < NOISE_LANES; lane++) {
+    return block / NOISE_LANES * NOISE_GROUP + block % NOISE_LANES;
+}
+
+static void uniform_groups(uint64_t key, uint64_t first, size_t groups, float *out)
+{
+    for (size_t block = 0; block < groups * NOISE_LANES; block++) {
         uint32_t words[4];
-        noise_block(key, group * NOISE_LANES + lane, words);
+        noise_block(key, first * NOISE_LANES + block, words);
         for (int i = 0; i < 4; i++)
-            out[i * NOISE_LANES + lane] = noise_uniform(words[i]);
+            out[place_of(block) + i * NOISE_LANES] = noise_uniform(words[i]);
     }
 }
 
-static void normal_group(uint64_t key, uint64_t group, float *out)
+static void normal_groups(uint64_t key, uint64_t first, size_t groups, float *out)
 {
-    for (int lane = 0; lane < NOISE_LANES; lane++) {
+    for (size_t block = 0; block < groups * NOISE_LANES; block++) {
         uint32_t words[4];
-        noise_block(key, group * NOISE_LANES + lane, words);
-        for (int i = 0; i < 4; i += 2)
-            noise_normals(words[i], words[i + 1], &out[i * NOISE_LANES + lane],
-                          &out[(i + 1) * NOISE_LANES + lane]);
+        float *at = out + place_of(block);
+        noise_block(key, first * NOISE_LANES + block, words);
+        noise_normals(words[0], words[1], at, at + NOISE_LANES);
+        noise_normals(words[2], words[3], at + 2 * NOISE_LANES, at + 3 * NOISE_LANES);
     }
 }
 
 static void uniform_c(uint64_t key, uint64_t first, size_t count, float *out)
 {
-    noise_fill(uniform_group, key, first, count, out);
+    noise_fill(uniform_groups, key, first, count, out);
 }
 
 static void normal_c(uint64_t key, uint64_t first, size_t count, float *out)
 {
-    noise_fill(normal_group, key, first, count, out);
+    noise_fill(normal_groups, key, first, count, out);
 }
 
 void noise_dsp_init(struct noise_dsp *dsp, unsigned cpu)

@@ -1,7 +1,10 @@
-/* A group at a time, by the arithmetic of kernels/noise/field.h. */
+/* Eight elements at a time, by the arithmetic of kernels/noise/field.h. */
 #include <immintrin.h>
 
 #include "kernels/noise/field.h"
+#include "kernels/x86/dsp.h"
+
+#define STRETCH 32 /* groups */
 
 /* Four blocks. A word is the low half of a 64-bit lane, whose high half may hold anything. */
 static inline void philox_round(__m256i words[4], __m256i low, __m256i high)
@@ -14,7 +17,7 @@ static inline void philox_round(__m256i words[4], __m256i low, __m256i high)
     words[3] = first;
 }
 
-static inline void group_words(uint64_t key, uint64_t group, __m256i words[4])
+SPECIALISED void group_words(uint64_t key, uint64_t group, __m256i words[4])
 {
     __m256i number = _mm256_set1_epi64x((int64_t)(group * NOISE_LANES));
     __m256i even[4] = {number | _mm256_setr_epi64x(0, 2, 4, 6), _mm256_srli_epi64(number, 32)};
@@ -63,13 +66,12 @@ static inline __m256 negate_where(__m256 values, __m256i signs)
     return _mm256_xor_ps(values, _mm256_castsi256_ps(signs & _mm256_set1_epi32(INT32_MIN)));
 }
 
-static inline void normals(__m256i u, __m256i v, float *out)
+static inline void normals(__m256 radius, __m256i v, float *out)
 {
     __m256i quadrant = _mm256_add_epi32(v, _mm256_set1_epi32(1 << 29)); /* in the top two bits */
     __m256i odd = _mm256_slli_epi32(quadrant, 1);
     __m256 angle =
         _mm256_cvtepi32_ps(_mm256_slli_epi32(_mm256_srli_epi32(v, 8), 10)) * RIGHT_ANGLE_PER_WORD;
-    __m256 radius = radius_of(u);
     __m256 sine = radius * (angle * series(sine_series, angle * angle));
     __m256 cosine = radius * series(cosine_series, angle * angle);
     __m256 x = _mm256_blendv_ps(cosine, sine, _mm256_castsi256_ps(odd));
@@ -78,30 +80,40 @@ static inline void normals(__m256i u, __m256i v, float *out)
     _mm256_storeu_ps(out + NOISE_LANES, negate_where(y, quadrant));
 }
 
-static void uniform_group(uint64_t key, uint64_t group, float *out)
+static void uniform_groups(uint64_t key, uint64_t first, size_t groups, float *out)
 {
-    __m256i words[4];
-    group_words(key, group, words);
-    for (int i = 0; i < 4; i++)
-        _mm256_storeu_ps(out + i * NOISE_LANES, uniform(words[i]));
+    for (size_t group = 0; group < groups; group++, out += NOISE_GROUP) {
+        __m256i words[4];
+        group_words(key, first + group, words);
+        for (int i = 0; i < 4; i++)
+            _mm256_storeu_ps(out + i * NOISE_LANES, uniform(words[i]));
+    }
 }
 
-static void normal_group(uint64_t key, uint64_t group, float *out)
+/* In short loops, since one long chain of dependent instructions would leave the processor idle. */
+static void normal_groups(uint64_t key, uint64_t first, size_t groups, float *out)
 {
-    __m256i words[4];
-    group_words(key, group, words);
-    normals(words[0], words[1], out);
-    normals(words[2], words[3], out + 2 * NOISE_LANES);
+    for (size_t done = 0; done < groups; done += STRETCH) {
+        size_t count = groups - done < STRETCH ? groups - done : STRETCH;
+        __m256i words[4 * STRETCH];
+        __m256 radii[2 * STRETCH];
+        for (size_t i = 0; i < count; i++)
+            group_words(key, first + done + i, words + 4 * i);
+        for (size_t i = 0; i < 2 * count; i++)
+            radii[i] = radius_of(words[2 * i]);
+        for (size_t i = 0; i < 2 * count; i++)
+            normals(radii[i], words[2 * i + 1], out + done * NOISE_GROUP + 2 * NOISE_LANES * i);
+    }
 }
 
 static void uniform_avx2(uint64_t key, uint64_t first, size_t count, float *out)
 {
-    noise_fill(uniform_group, key, first, count, out);
+    noise_fill(uniform_groups, key, first, count, out);
 }
 
 static void normal_avx2(uint64_t key, uint64_t first, size_t count, float *out)
 {
-    noise_fill(normal_group, key, first, count, out);
+    noise_fill(normal_groups, key, first, count, out);
 }
 
 void noise_dsp_init_avx2(struct noise_dsp *dsp)

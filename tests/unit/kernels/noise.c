@@ -1,14 +1,14 @@
 #include "kernels/noise/field.h"
 #include "tests/unit/harness.h"
 
-#define LONGEST 300
+#define LONGEST 2500
 
 KERNEL_TEST(noise, any_run_of_a_field)
 {
     struct noise_dsp plain, fast;
     noise_dsp_init(&plain, 0);
     noise_dsp_init(&fast, cpu);
-    for (int round = 0; round < 200; round++) {
+    for (int round = 0; round < 60; round++) {
         uint64_t key, first;
         harness_fill(&key, sizeof key);
         harness_fill(&first, sizeof first);
