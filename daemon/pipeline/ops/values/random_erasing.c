@@ -133,7 +133,7 @@ static int make_patch(const struct erasing *erasing, struct rect box, uint64_t k
 {
     size_t row_step = erasing->fill == FILL_PER_VALUE ? box.width : 0;
     size_t plane_step = row_step ? row_step * box.height : (size_t)box.width;
-    float *rows = arena_alloc(arena, erasing->channels * plane_step * sizeof(float), err);
+    float *rows = arena_alloc(arena, 3 * plane_step * sizeof(float), err);
     if (!rows)
         return -1;
     *patch = (struct patch){rows, row_step, plane_step};
@@ -144,7 +144,7 @@ static int make_patch(const struct erasing *erasing, struct rect box, uint64_t k
     float color[3] = {erasing->constant[0], erasing->constant[1], erasing->constant[2]};
     if (erasing->fill == FILL_PER_CHANNEL)
         erasing->noise.normal(key, 0, 3, color);
-    for (int c = 0; c < erasing->channels; c++)
+    for (int c = 0; c < 3; c++)
         for (int x = 0; x < box.width; x++)
             *rows++ = color[c];
     return 0;
