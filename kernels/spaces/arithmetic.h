@@ -5,15 +5,11 @@
 #include <math.h>
 #include <stdint.h>
 
+#include "kernels/opencv/filters.h"
+
 static inline int within(int value, int least, int most)
 {
     return value < least ? least : value > most ? most : value;
-}
-
-/* Halves go to the even level. */
-static inline uint8_t nearest_level(float value)
-{
-    return (uint8_t)rintf(value < 0 ? 0 : value > 255 ? 255 : value);
 }
 
 /* Drops `bits` of a fixed-point number, rounding halves up. */
@@ -62,7 +58,7 @@ static inline int gray_of(const int rgb[3])
 /* addWeighted() of a level and its pixel's grey. */
 static inline int saturated(int level, int gray, float factor, float rest)
 {
-    return nearest_level(fmaf((float)level, factor, (float)gray * rest));
+    return cv_level(fmaf((float)level, factor, (float)gray * rest));
 }
 
 static inline void pixel_to_ycc(int pixel[3])
@@ -119,7 +115,7 @@ static inline void pixel_shift_hsv(int rgb[3], struct hsv_shift shift)
     float s = (float)saturation * (1.0f / 255), sixths = (float)hue * (6.0f / HUES);
     float v = (float)within(most + shift.value, 0, 255) * (1.0f / 255);
     int sector = (int)sixths;
-    float along = sixths - (float)sector, fall = sector & 1 ? along : 1 - along;
+    float fall = fabsf(sixths - (float)(sector | 1));
     rgb[(sector + 1) / 2 % 3] = (int)(v * 255);
     rgb[(7 - sector) % 3] = (int)(v * fmaf(-s, fall, 1) * 255);
     rgb[(sector / 2 + 2) % 3] = (int)(v * (1 - s) * 255);
@@ -140,6 +136,6 @@ static inline void pixel_disturb_hls(int rgb[3], float turn, float lift)
     for (int c = 0; c < 3; c++) {
         float away = hue - (float)(2 * c);
         away = fabsf(away - 6 * rintf(away * (1.0f / 6)));
-        rgb[c] = nearest_level(light + reach * fminf(fmaxf(3 - (away + away), -1), 1));
+        rgb[c] = cv_level(light + reach * fminf(fmaxf(3 - (away + away), -1), 1));
     }
 }

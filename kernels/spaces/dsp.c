@@ -65,8 +65,8 @@ static void mix_tiles(uint8_t *levels, size_t count, struct tile_mix mix)
 {
     for (size_t x = 0; x < count; x++) {
         uint32_t word = mix.tables[mix.offsets[x] + levels[x]];
-        levels[x] = nearest_level(mix_pair(word, mix.rightward[x]) * (1 - mix.downward) +
-                                  mix_pair(word >> 16, mix.rightward[x]) * mix.downward);
+        levels[x] = cv_level(mix_pair(word, mix.rightward[x]) * (1 - mix.downward) +
+                             mix_pair(word >> 16, mix.rightward[x]) * mix.downward);
     }
 }
 
@@ -101,16 +101,18 @@ static void add_iso_noise(uint8_t *const rgb[3], size_t count, const float *norm
                   pixel_disturb_hls(pixel, normal[i] * noise->turn, lift_of(noise, uniform[i])))
 }
 
-const struct spaces_dsp spaces_plain = {
+const struct spaces_dsp spaces_dsp_c = {
     gray,      saturate,  shift_hsv,         to_ycc,       from_ycc, to_lab, from_lab,
     mix_tiles, add_noise, lightness_moments, add_iso_noise};
 
 void spaces_dsp_init(struct spaces_dsp *dsp, unsigned cpu)
 {
-    *dsp = spaces_plain;
+    *dsp = spaces_dsp_c;
 #ifdef HAVE_X86
     if (cpu & CPU_AVX2)
         spaces_dsp_init_avx2(dsp);
+    if (cpu & CPU_AVX512)
+        spaces_dsp_init_avx512(dsp);
 #else
     (void)cpu;
 #endif

@@ -51,11 +51,11 @@ struct spaces_dsp {
 void spaces_dsp_init(struct spaces_dsp *dsp, unsigned cpu);
 
 /* Vector kernels leave the end of a run to these. */
-extern const struct spaces_dsp spaces_plain;
+extern const struct spaces_dsp spaces_dsp_c;
 
 /* The three planes from pixel `at` on. */
 #define PLANES_FROM(planes, at) \
     ((uint8_t *const[3]){(planes)[0] + (at), (planes)[1] + (at), (planes)[2] + (at)})
 
 void spaces_dsp_init_avx2(struct spaces_dsp *dsp);
-void shift_hsv_avx2(uint8_t *const rgb[3], size_t count, struct hsv_shift shift);
+void spaces_dsp_init_avx512(struct spaces_dsp *dsp);

@@ -61,5 +61,5 @@ void lab_tables_init(struct lab_tables *tables)
         tables->root[i] =
             (uint16_t)rintf((1 << LAB_ROOT_BITS) * root_of((float)i * (1.0f / LAB_LINEAR_ONE)));
     for (int i = 0; i < LAB_BACK_LEVELS; i++)
-        tables->level[i] = nearest_level(255 * level_of((float)i / LAB_BACK_LEVELS));
+        tables->level[i] = cv_level(255 * level_of((float)i / LAB_BACK_LEVELS));
 }

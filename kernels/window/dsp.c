@@ -1,7 +1,9 @@
 #include "kernels/window/dsp.h"
 
+#include <math.h>
+
 #include "kernels/cpu.h"
-#include "kernels/spaces/arithmetic.h"
+#include "kernels/opencv/filters.h"
 
 static void widen(const uint8_t *levels, float *out, int width)
 {
@@ -27,7 +29,7 @@ static void sum_to_levels(const struct terms *terms, uint8_t *out, int width)
 {
     for (int x = 0; x < width; x++) {
         float sum = sum_at(terms, x);
-        out[x] = nearest_level(terms->halves_up ? floorf(sum + 0.5f) : sum);
+        out[x] = cv_level(terms->halves_up ? floorf(sum + 0.5f) : sum);
     }
 }
 
@@ -45,7 +47,7 @@ static void box(const uint16_t *sums, int size, uint8_t *out, int width)
         sum += sums[x];
     for (int x = 0; x < width; x++) {
         sum += sums[x + size - 1];
-        out[x] = nearest_level((float)sum * share);
+        out[x] = cv_level((float)sum * share);
         sum -= sums[x];
     }
 }
@@ -96,6 +98,8 @@ void window_dsp_init(struct window_dsp *dsp, unsigned cpu)
 #ifdef HAVE_X86
     if (cpu & CPU_AVX2)
         window_dsp_init_avx2(dsp);
+    if (cpu & CPU_AVX512)
+        window_dsp_init_avx512(dsp);
 #else
     (void)cpu;
 #endif

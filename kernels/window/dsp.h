@@ -7,7 +7,7 @@
 #include "kernels/image.h"
 
 #define MAX_WINDOW 255 /* a side, which is odd. A column's sum then fits in 16 bits */
-#define WINDOW_STEP 32
+#define WINDOW_STEP 64
 #define MEDIAN_SCRATCH_PER_COLUMN 272
 
 /* Output x is the sum of weights[t] * rows[t][x], by one fused multiply-add for each t in turn. */
@@ -47,4 +47,6 @@ struct window_dsp {
 void window_dsp_init(struct window_dsp *dsp, unsigned cpu);
 
 void window_dsp_init_avx2(struct window_dsp *dsp);
-void median_avx2(const struct median_input *in, uint8_t *out, int width, int height);
+void window_dsp_init_avx512(struct window_dsp *dsp);
+void wide_box_avx2(const uint16_t *sums, int size, uint8_t *out, int width);
+void median_by_histograms_avx2(const struct median_input *in, uint8_t *out, int width, int height);

@@ -22,10 +22,11 @@ struct pass {
         (row)[(pass)->width + i] = (row)[(pass)->after[i]]; \
     }
 
-/* Values in a row with its borders, and room for kernels to overrun. */
+/* Values in a row with its borders, and room for kernels to overrun. Of floats it is an odd number
+ * of cache lines, so that rows do not compete for the cache's sets. */
 static size_t pitch_of(int width, int size)
 {
-    return ((size_t)width + size + 2 * WINDOW_STEP + 15) / 16 * 16;
+    return (((size_t)width + size + 2 * WINDOW_STEP + 15) / 16 | 1) * 16;
 }
 
 uint64_t window_scratch_size(const struct window *window, int width, int height)
@@ -84,13 +85,14 @@ static void filter_weighted(const struct pass *pass, uint8_t *out, float *scratc
     bool separable = window->kind == WINDOW_SEPARABLE;
     int size = window->size;
     size_t pitch = pitch_of(pass->width, size);
-    float *ring[2 * MAX_WINDOW], *line = scratch + size * pitch;
     memset(scratch, 0, (size + 1) * pitch * sizeof(float)); /* overruns meet no slow subnormals */
+    int indent = -pass->radius & 15;                        /* aligns what follows a left border */
+    float *ring[2 * MAX_WINDOW], *line = scratch + size * pitch + indent;
     struct terms down = {.count = separable ? size : window->count, .halves_up = window->halves_up};
     memcpy(down.weights, window->weights, down.count * sizeof(float));
     struct terms across = down;
     for (int i = 0; i < size; i++) {
-        ring[i] = ring[size + i] = scratch + i * pitch;
+        ring[i] = ring[size + i] = scratch + i * pitch + (separable ? 0 : indent);
         across.rows[i] = line + i;
     }
     for (int y = 0, newest = 0; y < pass->height + size - 1; y++) {

@@ -53,6 +53,26 @@ static inline vector in_order(vector packed)
     return _mm256_permutevar8x32_epi32(packed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
 }
 
+/* Half a vector of levels. */
+static inline vector load_as_words(const uint8_t *from)
+{
+    return _mm256_cvtepu8_epi16(_mm_loadu_si128((const void *)from));
+}
+
+/* For two results of load_as_words() that have been packed. */
+static inline vector halves_in_order(vector packed)
+{
+    return _mm256_permute4x64_epi64(packed, 0xd8);
+}
+
+/* Clamps each. Only AVX2 has this. */
+static inline void store_ints_as_levels(uint8_t *to, vector ints)
+{
+    __m128i words =
+        _mm_packs_epi32(_mm256_castsi256_si128(ints), _mm256_extracti128_si256(ints, 1));
+    _mm_storel_epi64((void *)to, _mm_packus_epi16(words, words));
+}
+
 #else
 
 #define V(name) _mm512_##name
@@ -95,6 +115,16 @@ static inline vector in_order(vector packed)
 {
     return _mm512_permutexvar_epi32(
         _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), packed);
+}
+
+static inline vector load_as_words(const uint8_t *from)
+{
+    return _mm512_cvtepu8_epi16(_mm256_loadu_si256((const void *)from));
+}
+
+static inline vector halves_in_order(vector packed)
+{
+    return _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), packed);
 }
 
 #endif

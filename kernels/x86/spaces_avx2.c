@@ -1,6 +1,7 @@
-/* The kernels of kernels/spaces/dsp.h, but for HSV. */
-#include "kernels/spaces/dsp.h"
-#include "kernels/x86/lanes_avx2.h"
+/* struct spaces_dsp for AVX2. AVX-512 uses the kernels that are written here too. */
+#define WIDTH 32
+#include "kernels/x86/spaces_hsv.h"
+#include "kernels/x86/spaces_levels.h"
 
 /* Eight integers, for which C's operators work. */
 typedef int32_t ints __attribute__((vector_size(32)));
@@ -10,10 +11,10 @@ typedef int32_t ints __attribute__((vector_size(32)));
     for (uint8_t * at[3] = {(planes)[0], (planes)[1], (planes)[2]}; i + 8 <= (count); i += 8) { \
         ints pixel[3];                                                                          \
         for (int c = 0; c < 3; c++)                                                             \
-            pixel[c] = (ints)load_8_levels(at[c] + i);                                          \
+            pixel[c] = (ints)load_as_ints(at[c] + i);                                           \
         statement;                                                                              \
         for (int c = 0; c < 3; c++)                                                             \
-            store_8_levels(at[c] + i, (__m256i)pixel[c]);                                       \
+            store_ints_as_levels(at[c] + i, (__m256i)pixel[c]);                                 \
     }
 
 static inline ints descaled(ints values, int bits)
@@ -37,50 +38,6 @@ static inline ints fetch(const void *table, ints byte_offsets)
     return (ints)_mm256_i32gather_epi32(table, (__m256i)byte_offsets, 1);
 }
 
-/* Splits 32 pixels by split_quarters(), and makes their greys. */
-static inline void gray_quarters(const __m256i rgb[3], __m256i levels[3][4], __m256i grays[4])
-{
-    for (int c = 0; c < 3; c++)
-        split_quarters(rgb[c], levels[c]);
-    for (int q = 0; q < 4; q++)
-        grays[q] = (__m256i)descaled(times((ints)levels[0][q], GRAY_RED) +
-                                         times((ints)levels[1][q], GRAY_GREEN) +
-                                         times((ints)levels[2][q], GRAY_BLUE),
-                                     GRAY_BITS);
-}
-
-static void gray(uint8_t *const rgb[3], uint8_t *out, size_t count)
-{
-    const uint8_t *red = rgb[0], *green = rgb[1], *blue = rgb[2];
-    size_t i = 0;
-    for (; i + 32 <= count; i += 32) {
-        __m256i in[3] = {load_32(red + i), load_32(green + i), load_32(blue + i)}, levels[3][4],
-                grays[4];
-        gray_quarters(in, levels, grays);
-        store_32(out + i, join_quarters(grays));
-    }
-    spaces_plain.gray(PLANES_FROM(rgb, i), out + i, count - i);
-}
-
-static void saturate(uint8_t *const rgb[3], size_t count, float factor, float rest)
-{
-    uint8_t *at[3] = {rgb[0], rgb[1], rgb[2]};
-    size_t i = 0;
-    for (; i + 32 <= count; i += 32) {
-        __m256i in[3] = {load_32(at[0] + i), load_32(at[1] + i), load_32(at[2] + i)}, levels[3][4],
-                grays[4];
-        gray_quarters(in, levels, grays);
-        for (int c = 0; c < 3; c++) {
-            for (int q = 0; q < 4; q++)
-                levels[c][q] = _mm256_cvtps_epi32(
-                    _mm256_fmadd_ps(_mm256_cvtepi32_ps(levels[c][q]), _mm256_set1_ps(factor),
-                                    _mm256_cvtepi32_ps(grays[q]) * rest));
-            store_32(at[c] + i, join_quarters(levels[c]));
-        }
-    }
-    spaces_plain.saturate(PLANES_FROM(rgb, i), count - i, factor, rest);
-}
-
 static inline void eight_to_ycc(ints pixel[3])
 {
     ints red = pixel[0], blue = pixel[2];
@@ -94,7 +51,7 @@ static void to_ycc(uint8_t *const planes[3], size_t count)
 {
     size_t i = 0;
     CHANGE_PIXELS(planes, count, eight_to_ycc(pixel))
-    spaces_plain.to_ycc(PLANES_FROM(planes, i), count - i);
+    spaces_dsp_c.to_ycc(PLANES_FROM(planes, i), count - i);
 }
 
 static inline void eight_from_ycc(ints pixel[3])
@@ -109,7 +66,7 @@ static void from_ycc(uint8_t *const planes[3], size_t count)
 {
     size_t i = 0;
     CHANGE_PIXELS(planes, count, eight_from_ycc(pixel))
-    spaces_plain.from_ycc(PLANES_FROM(planes, i), count - i);
+    spaces_dsp_c.from_ycc(PLANES_FROM(planes, i), count - i);
 }
 
 static inline void eight_to_lab(ints pixel[3], const struct lab_tables *tables)
@@ -132,7 +89,7 @@ static void to_lab(uint8_t *const planes[3], size_t count, const struct lab_tabl
 {
     size_t i = 0;
     CHANGE_PIXELS(planes, count, eight_to_lab(pixel, tables))
-    spaces_plain.to_lab(PLANES_FROM(planes, i), count - i, tables);
+    spaces_dsp_c.to_lab(PLANES_FROM(planes, i), count - i, tables);
 }
 
 /* A quotient that is not whole is too far from being so for a float to round it there. */
@@ -161,7 +118,7 @@ static void from_lab(uint8_t *const planes[3], size_t count, const struct lab_ta
 {
     size_t i = 0;
     CHANGE_PIXELS(planes, count, eight_from_lab(pixel, tables))
-    spaces_plain.from_lab(PLANES_FROM(planes, i), count - i, tables);
+    spaces_dsp_c.from_lab(PLANES_FROM(planes, i), count - i, tables);
 }
 
 static inline __m256 mix_pairs(ints bytes, __m256 rightward)
@@ -172,28 +129,13 @@ static inline __m256 mix_pairs(ints bytes, __m256 rightward)
 static void mix_tiles(uint8_t *levels, size_t count, struct tile_mix mix)
 {
     for (; count >= 8; count -= 8, levels += 8, mix.offsets += 8, mix.rightward += 8) {
-        ints words =
-            fetch(mix.tables, 4 * ((ints)load_32(mix.offsets) + (ints)load_8_levels(levels)));
+        ints words = fetch(mix.tables, 4 * ((ints)load(mix.offsets) + (ints)load_as_ints(levels)));
         __m256 rightward = _mm256_loadu_ps(mix.rightward);
-        store_8_levels(levels,
-                       _mm256_cvtps_epi32(mix_pairs(words, rightward) * (1 - mix.downward) +
-                                          mix_pairs(words >> 16, rightward) * mix.downward));
+        store_ints_as_levels(levels,
+                             _mm256_cvtps_epi32(mix_pairs(words, rightward) * (1 - mix.downward) +
+                                                mix_pairs(words >> 16, rightward) * mix.downward));
     }
-    spaces_plain.mix_tiles(levels, count, mix);
-}
-
-static void add_noise(uint8_t *levels, size_t count, const float *noise, float mean,
-                      float deviation)
-{
-    for (; count >= 32; count -= 32, levels += 32, noise += 32) {
-        __m256i sums[4];
-        for (int i = 0; i < 4; i++)
-            sums[i] = _mm256_add_epi32(
-                load_8_levels(levels + 8 * i),
-                _mm256_cvttps_epi32(mean + deviation * _mm256_loadu_ps(noise + 8 * i)));
-        store_32(levels, join_runs(sums));
-    }
-    spaces_plain.add_noise(levels, count, noise, mean, deviation);
+    spaces_dsp_c.mix_tiles(levels, count, mix);
 }
 
 /* A stretch is short enough for 32-bit totals. */
@@ -203,8 +145,8 @@ static void lightness_moments(uint8_t *const rgb[3], size_t count, uint64_t mome
     while (i + 16 <= count) {
         ints totals = {0}, squares = {0};
         for (int stretch = 0; stretch < 1024 && i + 16 <= count; stretch++, i += 16) {
-            __m256i r = load_16_levels(rgb[0] + i), g = load_16_levels(rgb[1] + i),
-                    b = load_16_levels(rgb[2] + i);
+            __m256i r = load_as_words(rgb[0] + i), g = load_as_words(rgb[1] + i),
+                    b = load_as_words(rgb[2] + i);
             __m256i sums = _mm256_add_epi16(_mm256_max_epi16(_mm256_max_epi16(r, g), b),
                                             _mm256_min_epi16(_mm256_min_epi16(r, g), b));
             totals += (ints)_mm256_madd_epi16(sums, _mm256_set1_epi16(1));
@@ -215,7 +157,7 @@ static void lightness_moments(uint8_t *const rgb[3], size_t count, uint64_t mome
             moments[1] += squares[lane];
         }
     }
-    spaces_plain.lightness_moments(PLANES_FROM(rgb, i), count - i, moments);
+    spaces_dsp_c.lightness_moments(PLANES_FROM(rgb, i), count - i, moments);
 }
 
 static inline __m256 at_least(__m256 values, float least)
@@ -270,12 +212,12 @@ static void add_iso_noise(uint8_t *const rgb[3], size_t count, const float *norm
     CHANGE_PIXELS(rgb, count,
                   eight_disturb_hls(pixel, _mm256_loadu_ps(normal + i) * noise->turn,
                                     lifts_of(noise, _mm256_loadu_ps(uniform + i))))
-    spaces_plain.add_iso_noise(PLANES_FROM(rgb, i), count - i, normal + i, uniform + i, noise);
+    spaces_dsp_c.add_iso_noise(PLANES_FROM(rgb, i), count - i, normal + i, uniform + i, noise);
 }
 
 void spaces_dsp_init_avx2(struct spaces_dsp *dsp)
 {
-    *dsp = (struct spaces_dsp){gray,         saturate, shift_hsv_avx2, to_ycc,    from_ycc,
-                               to_lab,       from_lab, mix_tiles,      add_noise, lightness_moments,
-                               add_iso_noise};
+    *dsp = (struct spaces_dsp){
+        gray_simd, saturate_simd,  shift_hsv_simd,    to_ycc,       from_ycc, to_lab, from_lab,
+        mix_tiles, add_noise_simd, lightness_moments, add_iso_noise};
 }

@@ -1,96 +1,9 @@
-/* The linear filters of kernels/window/dsp.h. */
-#include "kernels/window/dsp.h"
-#include "kernels/x86/lanes_avx2.h"
+/* struct window_dsp for AVX2, with the methods for large windows, which AVX-512 uses too. */
+#include <string.h>
 
-#define MAX_NARROW_BOX 15 /* whose sums fit in 16 bits */
-
-static void widen(const uint8_t *levels, float *out, int width)
-{
-    for (int x = 0; x < width; x += 16) {
-        _mm256_storeu_ps(out + x, load_8_floats(levels + x));
-        _mm256_storeu_ps(out + x + 8, load_8_floats(levels + x + 8));
-    }
-}
-
-static inline void sum_vectors(const struct terms *terms, ptrdiff_t x, int vectors, __m256 *sums)
-{
-    for (int i = 0; i < vectors; i++)
-        sums[i] = _mm256_setzero_ps();
-    for (int t = 0; t < terms->count; t++) {
-        __m256 weight = _mm256_set1_ps(terms->weights[t]);
-        const float *row = terms->rows[t] + x;
-        for (int i = 0; i < vectors; i++)
-            sums[i] = _mm256_fmadd_ps(weight, _mm256_loadu_ps(row + 8 * i), sums[i]);
-    }
-}
-
-static inline void store_floats(const struct terms *terms, ptrdiff_t x, int vectors, float *out)
-{
-    __m256 sums[8];
-    sum_vectors(terms, x, vectors, sums);
-    for (int i = 0; i < vectors; i++)
-        _mm256_storeu_ps(out + x + 8 * i, sums[i]);
-}
-
-/* Eight sums at a time hide the latency of a multiply-add. */
-static void sum_to_floats(const struct terms *terms, float *out, int width)
-{
-    int x = 0;
-    for (; x + 32 < width; x += 64)
-        store_floats(terms, x, 8, out);
-    if (x < width)
-        store_floats(terms, x, 4, out);
-}
-
-static inline void store_levels(const struct terms *terms, ptrdiff_t x, int vectors, uint8_t *out)
-{
-    __m256 sums[8];
-    __m256i rounded[8];
-    sum_vectors(terms, x, vectors, sums);
-    if (terms->halves_up)
-        for (int i = 0; i < vectors; i++)
-            sums[i] = _mm256_floor_ps(sums[i] + 0.5f);
-    for (int i = 0; i < vectors; i++)
-        rounded[i] = _mm256_cvtps_epi32(sums[i]);
-    for (int i = 0; i < vectors; i += 4)
-        store_32(out + x + 8 * i, join_runs(rounded + i));
-}
-
-static void sum_to_levels(const struct terms *terms, uint8_t *out, int width)
-{
-    int x = 0;
-    for (; x + 32 < width; x += 64)
-        store_levels(terms, x, 8, out);
-    if (x < width)
-        store_levels(terms, x, 4, out);
-}
-
-static void slide(uint16_t *sums, const uint8_t *entering, const uint8_t *leaving, int width)
-{
-    for (int x = 0; x < width; x += 16) {
-        __m256i change =
-            _mm256_sub_epi16(load_16_levels(entering + x), load_16_levels(leaving + x));
-        store_32(sums + x, _mm256_add_epi16(load_32(sums + x), change));
-    }
-}
-
-/* An odd area has no ties, and this reciprocal divides every sum that can occur exactly. */
-static void narrow_box(const uint16_t *sums, int size, uint8_t *out, int width)
-{
-    int area = size * size, bits = 31 - __builtin_clz(area);
-    __m256i reciprocal = _mm256_set1_epi16((short)((1 << (16 + bits)) / area + 1));
-    __m128i shift = _mm_cvtsi32_si128(bits);
-    for (int x = 0; x < width; x += 32) {
-        __m256i low = _mm256_set1_epi16((short)(area / 2)), high = low;
-        for (const uint16_t *column = sums + x; column < sums + x + size; column++) {
-            low = _mm256_add_epi16(low, load_32(column));
-            high = _mm256_add_epi16(high, load_32(column + 16));
-        }
-        low = _mm256_srl_epi16(_mm256_mulhi_epu16(low, reciprocal), shift);
-        high = _mm256_srl_epi16(_mm256_mulhi_epu16(high, reciprocal), shift);
-        store_32(out + x, _mm256_permute4x64_epi64(_mm256_packus_epi16(low, high), 0xd8));
-    }
-}
+#define WIDTH 32
+#include "kernels/x86/window_median.h"
+#include "kernels/x86/window_sums.h"
 
 static inline __m256i load_8_sums(const uint16_t *sums)
 {
@@ -106,7 +19,7 @@ static inline __m256i running_totals(__m256i values)
 }
 
 /* `carried` is the sum of the next window without its last column. */
-static void wide_box(const uint16_t *sums, int size, uint8_t *out, int width)
+void wide_box_avx2(const uint16_t *sums, int size, uint8_t *out, int width)
 {
     int first = 0;
     for (int x = 0; x < size - 1; x++)
@@ -118,18 +31,95 @@ static void wide_box(const uint16_t *sums, int size, uint8_t *out, int width)
         __m256i changes =
             running_totals(_mm256_sub_epi32(load_8_sums(sums + x + size - 1), leaving));
         __m256i windows = _mm256_add_epi32(_mm256_add_epi32(changes, leaving), carried);
-        store_8_levels(out + x, _mm256_cvtps_epi32(_mm256_cvtepi32_ps(windows) * share));
+        store_ints_as_levels(out + x, _mm256_cvtps_epi32(_mm256_cvtepi32_ps(windows) * share));
         carried =
             _mm256_add_epi32(carried, _mm256_permutevar8x32_epi32(changes, _mm256_set1_epi32(7)));
     }
 }
 
-static void box(const uint16_t *sums, int size, uint8_t *out, int width)
+/* Perreault and Hebert's histograms of columns, by the high four bits of a level and then by the
+ * low four. They are cumulative here, so that one comparison finds a rank. */
+struct column {
+    uint8_t coarse[16], fine[16][16];
+};
+_Static_assert(sizeof(struct column) <= MEDIAN_SCRATCH_PER_COLUMN, "the scratch holds columns");
+
+static inline void tally(uint8_t counts[16], int bin, int change)
 {
-    (size > 1 && size <= MAX_NARROW_BOX ? narrow_box : wide_box)(sums, size, out, width);
+    static const uint8_t steps[2][32] = {{[16 ... 31] = 255}, {[16 ... 31] = 1}};
+    __m128i step = _mm_loadu_si128((const __m128i *)(steps[change > 0] + 16 - bin));
+    _mm_storeu_si128((__m128i *)counts, _mm_add_epi8(_mm_loadu_si128((__m128i *)counts), step));
+}
+
+static inline void tally_row(struct column *columns, const uint8_t *levels, int count, int change)
+{
+    for (int x = 0; x < count; x++) {
+        int level = levels[x];
+        tally(columns[x].coarse, level >> 4, change);
+        tally(columns[x].fine[level >> 4], level & 15, change);
+    }
+}
+
+static inline int bin_of_rank(__m256i counts, int rank)
+{
+    __m256i beyond = _mm256_subs_epu16(counts, _mm256_set1_epi16((short)rank));
+    return __builtin_popcount(
+               _mm256_movemask_epi8(_mm256_cmpeq_epi16(beyond, _mm256_setzero_si256()))) /
+           2;
+}
+
+/* Moves a window's sum of one histogram from column `from` to `to`, or starts afresh if that is
+ * less work. `first` is the histogram of column 0. */
+static inline __m256i move_sum(__m256i sum, const uint8_t *first, int size, int from, int to)
+{
+    const ptrdiff_t step = sizeof(struct column);
+    if (2 * (to - from) > size) {
+        sum = _mm256_setzero_si256();
+        for (int x = to; x < to + size; x++)
+            sum = _mm256_add_epi16(sum, load_as_words(first + x * step));
+        return sum;
+    }
+    for (int x = from; x < to; x++)
+        sum = _mm256_add_epi16(sum, _mm256_sub_epi16(load_as_words(first + (x + size) * step),
+                                                     load_as_words(first + x * step)));
+    return sum;
+}
+
+static void row_by_histograms(const struct column *columns, int size, uint8_t *out, int width)
+{
+    __m256i coarse = _mm256_setzero_si256(), fine[16] = {0};
+    uint16_t below[17] = {0};
+    int fine_at[16], rank = size * size / 2;
+    for (int bin = 0; bin < 16; bin++)
+        fine_at[bin] = -size;
+    for (int x = 0; x < width; x++) {
+        coarse = move_sum(coarse, (const uint8_t *)columns, size, x ? x - 1 : -size, x);
+        store(below + 1, coarse);
+        int bin = bin_of_rank(coarse, rank);
+        fine[bin] =
+            move_sum(fine[bin], (const uint8_t *)columns + offsetof(struct column, fine) + 16 * bin,
+                     size, fine_at[bin], x);
+        fine_at[bin] = x;
+        out[x] = 16 * bin + bin_of_rank(fine[bin], rank - below[bin]);
+    }
+}
+
+void median_by_histograms_avx2(const struct median_input *in, uint8_t *out, int width, int height)
+{
+    struct column *columns = in->scratch;
+    int size = in->size, count = width + size - 1;
+    memset(columns, 0, count * sizeof(*columns));
+    for (int y = 0; y < size - 1; y++)
+        tally_row(columns, in->levels + y * in->stride, count, 1);
+    for (int y = 0; y < height; y++, out += width) {
+        tally_row(columns, in->levels + (y + size - 1) * in->stride, count, 1);
+        row_by_histograms(columns, size, out, width);
+        tally_row(columns, in->levels + y * in->stride, count, -1);
+    }
 }
 
 void window_dsp_init_avx2(struct window_dsp *dsp)
 {
-    *dsp = (struct window_dsp){widen, sum_to_floats, sum_to_levels, slide, box, median_avx2};
+    window_dsp_init_sums(dsp);
+    dsp->median = median_simd;
 }

@@ -86,7 +86,7 @@ static void compare(const struct spaces_dsp *dsp, int kernel, const struct trial
         for (size_t i = 0; i < trial->count; i++)
             actual[c][i] = expected[c][i] = (expected[c][i] & mask) ^ flip;
     }
-    run(&spaces_plain, kernel, trial, expected, moments[0]);
+    run(&spaces_dsp_c, kernel, trial, expected, moments[0]);
     run(dsp, kernel, trial, actual, moments[1]);
     for (int c = 0; c < 3; c++)
         ASSERT_SAME_BYTES(expected[c], actual[c], trial->count, "%s of %zu, plane %d",
@@ -122,7 +122,7 @@ KERNEL_TEST(spaces, clahe)
         uint8_t *expected = harness_buffer(size, 1), *actual = harness_buffer(size, 1);
         void *scratch = harness_buffer(clahe_scratch_size(&clahe, width), 4);
         memcpy(actual, expected, size);
-        clahe_apply(&spaces_plain, &clahe, expected, width, height, scratch);
+        clahe_apply(&spaces_dsp_c, &clahe, expected, width, height, scratch);
         clahe_apply(&dsp, &clahe, actual, width, height, scratch);
         ASSERT_SAME_BYTES(expected, actual, size, "%d x %d", width, height);
         harness_release();

@@ -48,7 +48,7 @@ static void compare(unsigned cpu, enum window_kind kind, int size, int width, in
 
 KERNEL_TEST(window, sizes)
 {
-    static const int widths[] = {1, 2, 7, 31, 32, 33, 64, 65, 100};
+    static const int widths[] = {1, 2, 7, 31, 32, 33, 64, 65, 130};
     for (int kind = WINDOW_BOX; kind <= WINDOW_SEPARABLE; kind++) {
         for (int size = 1; size <= 19; size += 2)
             for (size_t i = 0; i < sizeof(widths) / sizeof(*widths); i++)

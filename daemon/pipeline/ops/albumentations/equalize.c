@@ -71,7 +71,7 @@ static bool opencv_table(uint8_t table[256], const uint32_t counts[256], uint64_
     float scale = 255 / (float)(area - counts[least]);
     uint32_t sum = 0;
     for (int level = least + 1; level < 256; level++)
-        table[level] = nearest_level((float)(sum += counts[level]) * scale);
+        table[level] = cv_level((float)(sum += counts[level]) * scale);
     return true;
 }
 

@@ -60,6 +60,17 @@ static inline __m512i simde_cvttps_epi32(__m512 a)
 #undef _mm512_cvttps_epi32
 #define _mm512_cvttps_epi32 simde_cvttps_epi32
 
+#undef _mm512_cvtps_epi32
+#define _mm512_cvtps_epi32(a) simde_cvttps_epi32(_mm512_roundscale_ps(a, _MM_FROUND_TO_NEAREST_INT))
+
+static inline __m512i simde_cvtepu8_epi16(__m256i a)
+{
+    return simde_join(_mm256_cvtepu8_epi16(_mm256_castsi256_si128(a)),
+                      _mm256_cvtepu8_epi16(_mm256_extracti128_si256(a, 1)));
+}
+#undef _mm512_cvtepu8_epi16
+#define _mm512_cvtepu8_epi16 simde_cvtepu8_epi16
+
 static inline __m512i simde_mulhi_epu16(__m512i a, __m512i b)
 {
     return simde_join(_mm256_mulhi_epu16(simde_half(a, 0), simde_half(b, 0)),
