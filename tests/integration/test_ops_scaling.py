@@ -8,7 +8,13 @@ from torchvision.transforms import v2
 
 import augmenting
 import stoker
-from augmenting_geometry import assert_placed_alike, assert_translates, odd_images, translated
+from augmenting_geometry import (
+    Source,
+    assert_placed_alike,
+    assert_translates,
+    odd_images,
+    translated,
+)
 from stoker import ops
 
 images = pytest.fixture(odd_images, name="images")
@@ -55,6 +61,8 @@ def test_resizes_are_torchvisions(daemon, folder, photos, monkeypatch, step):
 
     for source in augmenting.Images(folder, 20), augmenting.Images(photos, 2):
         source.assert_matches(translated(step), reference)
+    source = Source(augmenting.Images(folder, 5), reference)
+    assert source.errors(translated(v2.ToImage(), step), tensor=True).max() <= 1
 
 
 def test_sizes_and_places_are_as_likely_as_torchvisions(daemon):

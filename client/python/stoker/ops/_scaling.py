@@ -135,21 +135,16 @@ def _random_zoom_out(pipeline: Pipeline, step: Any) -> None:
     pipeline.add(zoom, pipeline.least_size)
 
 
-def _add_scaling(pipeline: Pipeline, step: Any, kind: type[RandomScaling], *sizes: Any) -> None:
-    options: dict[str, Any] = {"interpolation": step.interpolation}
-    pipeline.add_resize(step, kind(*sizes, **options))
-
-
 @translates("ScaleJitter", V2)
 def _scale_jitter(pipeline: Pipeline, step: Any) -> None:
-    _add_scaling(pipeline, step, ScaleJitter, step.target_size, step.scale_range)
+    pipeline.add_resize(step, ScaleJitter(step.target_size, step.scale_range, step.interpolation))
 
 
 @translates("RandomShortestSize", V2)
 def _random_shortest_size(pipeline: Pipeline, step: Any) -> None:
-    _add_scaling(pipeline, step, RandomShortestSize, step.min_size, step.max_size)
+    pipeline.add_resize(step, RandomShortestSize(step.min_size, step.max_size, step.interpolation))
 
 
 @translates("RandomResize", V2)
 def _random_resize(pipeline: Pipeline, step: Any) -> None:
-    _add_scaling(pipeline, step, RandomResize, step.min_size, step.max_size)
+    pipeline.add_resize(step, RandomResize(step.min_size, step.max_size, step.interpolation))
