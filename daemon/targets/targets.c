@@ -33,6 +33,8 @@ static int move(struct targets *targets, const struct motion *motion)
         (has_masks(targets) && trail_follow(&targets->trail, motion, err) < 0))
         return -1;
     targets->size = motion->to;
+    if (!targets_have(targets, TARGET_BOXES)) /* no filter keeps what stands in for them small */
+        objects_clip(&targets->objects, targets->size);
     if (motion->library == LIBRARY_TORCHVISION &&
         (motion->kind == MOTION_CROP || motion->kind == MOTION_PAD ||
          motion->kind == MOTION_WARP)) {

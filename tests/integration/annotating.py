@@ -26,7 +26,7 @@ def make_coco(root, objects=(3, 10, 0), seed=0):
         content["images"].append(entry)
         for _ in range(count):
             middle = random.uniform(0.1, 0.9, 2)
-            corners = (middle + random.uniform(-0.3, 0.3, (5, 2))).clip(0.02, 0.98) * (
+            corners = (middle + random.uniform(-0.3, 0.3, (5, 2))).clip(0.0213, 0.9787) * (
                 width,
                 height,
             )
