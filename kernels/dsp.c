@@ -23,6 +23,7 @@ void dsp_init(struct dsp *dsp, unsigned cpu)
         .weigh = weigh_c,
         .plan_across = plan_across_c,
         .resize_across = resize_across_c,
+        .mirror_row = mirror_row_c,
         .resize_down = resize_down_c,
         .store_row = store_row_c,
         .store_fence = store_fence_c,

@@ -19,6 +19,9 @@ struct dsp {
     void (*resize_across)(const struct across *across, const uint8_t *const *in,
                           uint8_t *const *out, int rows);
 
+    /* Takes the place of resize_across in a flip that keeps the width. */
+    void (*mirror_row)(const uint8_t *in, int width, uint8_t *out);
+
     /* Mixes 1 to MAX_DOWN_TAPS rows into one. The weights lie TAP_GROUP apart. `size` is a multiple
      * of 32, and the rows have ROW_SLACK after it. */
     void (*resize_down)(const uint8_t *const *in, const int32_t *weights, int taps, uint8_t *out,

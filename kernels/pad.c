@@ -3,18 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* Copies from[0], from[-1] and so on. */
-static void reverse(uint8_t *to, const uint8_t *from, int count)
-{
-    int i = 0;
-    for (uint64_t eight; i + 8 <= count; i += 8) {
-        memcpy(&eight, from - i - 7, 8);
-        eight = __builtin_bswap64(eight);
-        memcpy(to + i, &eight, 8);
-    }
-    for (; i < count; i++)
-        to[i] = from[-i];
-}
+#include "kernels/resize.h"
 
 static void pad_span(uint8_t *to, const uint8_t *from, int begin, int end, int size,
                      enum pad_mode mode, uint8_t fill)
@@ -27,7 +16,7 @@ static void pad_span(uint8_t *to, const uint8_t *from, int begin, int end, int s
         int source = pad_source(x, size, mode), step = pad_source(x + 1, size, mode) - source;
         run = MIN(end - x, step == 1 ? size - source : step == -1 ? source + 1 : 1);
         if (step == -1)
-            reverse(to + x, from + source, run);
+            mirror_row_c(from + source + 1 - run, run, to + x);
         else
             memcpy(to + x, from + source, run);
     }

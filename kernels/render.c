@@ -35,6 +35,7 @@ struct render {
     int in_width; /* of the footprint */
 
     enum across_when across_when;
+    bool only_mirrors; /* if there is a horizontal pass; it then has no taps */
     struct across across;
     struct lines resized; /* what ACROSS_LAST makes */
 
@@ -132,10 +133,11 @@ static struct tap_memory lay_out(struct render *r, struct arena *arena, const st
         .height = y.count,
         .in_width = axis_footprint(&x).count,
         .across_when = choose_order(g),
+        .only_mirrors = x.in == x.out,
         .has_down = y.in != y.out,
     };
     take(arena, sizeof *r);
-    if (r->across_when != ACROSS_NEVER) {
+    if (!r->only_mirrors) {
         memory.across = take(arena, taps_size(&x));
         r->across.packed = take(arena, across_packed_size(x.count, axis_most_taps(&x)));
     }
@@ -189,7 +191,7 @@ struct render *render_begin(void *scratch, const struct dsp *dsp, const struct g
     r->dsp = dsp;
     r->store = store;
     aim(r, out, g->flip_y);
-    if (r->across_when != ACROSS_NEVER) {
+    if (!r->only_mirrors) {
         struct axis x = x_axis(g);
         taps_init(&r->across.taps, memory.across, dsp, &x);
         dsp->plan_across(&r->across);
@@ -219,8 +221,11 @@ static void list_lines(const struct render *r, const struct lines *lines, int in
 
 static void run_across(const struct render *r, const struct batch *in, const struct batch *out)
 {
-    r->dsp->resize_across(&r->across, (const uint8_t *const *)in->rows, out->rows,
-                          in->count * r->channels);
+    int rows = in->count * r->channels;
+    if (!r->only_mirrors)
+        r->dsp->resize_across(&r->across, (const uint8_t *const *)in->rows, out->rows, rows);
+    for (int i = 0; r->only_mirrors && i < rows; i++)
+        r->dsp->mirror_row(in->rows[i], r->width, out->rows[i]);
 }
 
 /* Takes rows that need no more vertical work to the output. */

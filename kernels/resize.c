@@ -1,5 +1,7 @@
 #include "kernels/resize.h"
 
+#include <string.h>
+
 void plan_across_c(struct across *across)
 {
     across->method = 0;
@@ -22,6 +24,18 @@ void resize_across_c(const struct across *across, const uint8_t *const *in, uint
 }
 
 /* Works in blocks of a fixed size, which a compiler can vectorise for any machine. */
+void mirror_row_c(const uint8_t *in, int width, uint8_t *out)
+{
+    int x = 0;
+    for (uint64_t eight; x + 8 <= width; x += 8) {
+        memcpy(&eight, in + width - 8 - x, 8);
+        eight = __builtin_bswap64(eight);
+        memcpy(out + x, &eight, 8);
+    }
+    for (; x < width; x++)
+        out[x] = in[width - 1 - x];
+}
+
 void resize_down_c(const uint8_t *const *in, const int32_t *weights, int taps, uint8_t *out,
                    int size)
 {

@@ -29,5 +29,6 @@ static inline uint8_t level_of_sum(int32_t sum)
 void plan_across_c(struct across *across);
 void resize_across_c(const struct across *across, const uint8_t *const *in, uint8_t *const *out,
                      int rows);
+void mirror_row_c(const uint8_t *in, int width, uint8_t *out);
 void resize_down_c(const uint8_t *const *in, const int32_t *weights, int taps, uint8_t *out,
                    int size);

@@ -23,6 +23,21 @@ static void split_rgbx_avx2(const uint8_t *rgbx, int width, uint8_t *r, uint8_t 
     }
 }
 
+static void mirror_row_avx2(const uint8_t *in, int width, uint8_t *out)
+{
+    __m128i order = _mm_setr_epi8(15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0);
+    if (width < 32) {
+        mirror_row_c(in, width, out);
+        return;
+    }
+    for (int next = 0; next < width; next += 32) {
+        int x = next < width - 32 ? next : width - 32;
+        __m256i levels = _mm256_loadu_si256((const __m256i *)(in + width - 32 - x));
+        levels = _mm256_shuffle_epi8(levels, _mm256_broadcastsi128_si256(order));
+        _mm256_storeu_si256((__m256i *)(out + x), _mm256_permute4x64_epi64(levels, 0x4e));
+    }
+}
+
 static void store_fence_avx2(void)
 {
     _mm_sfence();
@@ -33,6 +48,7 @@ void dsp_init_avx2(struct dsp *dsp)
     dsp->weigh = weigh_avx2;
     dsp->plan_across = plan_across_avx2;
     dsp->resize_across = resize_across_avx2;
+    dsp->mirror_row = mirror_row_avx2;
     dsp->resize_down = resize_down_avx2;
     dsp->store_row = store_row_avx2;
     dsp->store_fence = store_fence_avx2;

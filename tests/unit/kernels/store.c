@@ -122,6 +122,18 @@ static void check_row(const struct dsp *dsp, const struct store *store, int widt
     harness_release();
 }
 
+KERNEL_TEST(store, finds_arithmetic_for_albumentations)
+{
+    static const float mean[] = {0.485f, 0.456f, 0.406f}, std[] = {0.229f, 0.224f, 0.225f};
+    float table[3][256];
+    for (int c = 0; c < 3; c++)
+        for (int level = 0; level < 256; level++)
+            table[c][level] = ((float)level - mean[c] * 255) * (1 / (std[c] * 255));
+    struct store store;
+    store_init(&store, PIXEL_FLOAT32, LAYOUT_NHWC, *table, false);
+    ck_assert_int_eq(store.form, FORM_NORMALIZE);
+}
+
 KERNEL_TEST(store, rows)
 {
     struct dsp dsp;
