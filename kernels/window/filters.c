@@ -1,6 +1,7 @@
 #include "kernels/window/filters.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "kernels/pad.h"
 
@@ -29,11 +30,18 @@ static size_t pitch_of(int width, int size)
     return (((size_t)width + size + 2 * WINDOW_STEP + 15) / 16 | 1) * 16;
 }
 
+/* A median works on copies of so many rows, which for small windows stay in the first cache. */
+static int strip_height(int size)
+{
+    return 8 * size;
+}
+
 uint64_t window_scratch_size(const struct window *window, int width, int height)
 {
     uint64_t pitch = pitch_of(width, window->size);
     if (window->kind == WINDOW_MEDIAN)
-        return pitch * (MEDIAN_SCRATCH_PER_COLUMN + height + window->size);
+        return pitch *
+               (MEDIAN_SCRATCH_PER_COLUMN + MIN(height, strip_height(window->size)) + window->size);
     return pitch * sizeof(float) * (window->kind == WINDOW_BOX ? 1 : window->size + 1);
 }
 
@@ -64,12 +72,15 @@ static void filter_median(const struct pass *pass, uint8_t *out, uint8_t *scratc
     int size = pass->window->size;
     ptrdiff_t pitch = pitch_of(pass->width, size);
     struct median_input in = {scratch + pitch * MEDIAN_SCRATCH_PER_COLUMN, pitch, size, scratch};
-    for (int y = 0; y < pass->height + size - 1; y++) {
-        uint8_t *row = in.levels + y * pitch + pass->radius;
-        memcpy(row, row_at(pass, y), pass->width);
-        FILL_BORDERS(pass, row)
+    for (int top = 0; top < pass->height; top += strip_height(size)) {
+        int height = MIN(pass->height - top, strip_height(size));
+        for (int y = 0; y < height + size - 1; y++) {
+            uint8_t *row = in.levels + y * pitch + pass->radius;
+            memcpy(row, row_at(pass, top + y), pass->width);
+            FILL_BORDERS(pass, row)
+        }
+        pass->dsp->median(&in, out + (size_t)top * pass->width, pass->width, height);
     }
-    pass->dsp->median(&in, out, pass->width, pass->height);
 }
 
 static void widen_row(const struct pass *pass, int y, float *row)
