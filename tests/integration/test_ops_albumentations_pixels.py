@@ -9,19 +9,23 @@ import cv2
 import numpy as np
 import pytest
 import scipy.stats
+import torch
+import torchvision
 from albumentations.augmentations.pixel.functional import iso_noise
+from albumentations.pytorch import ToTensorV2
 from PIL import Image
 
 import augmenting
+import replaying
 import stoker
 from draws import Draws, normal_field, uniform_field
 from stoker.ops import albumentations as ours
-from stoker.ops._translation import Pipeline, UntranslatableError
+from stoker.ops._translation import UntranslatableError
 
-pytestmark = pytest.mark.filterwarnings("ignore:HueSaturationValue")
+pytestmark = pytest.mark.filterwarnings("ignore:HueSaturationValue", "ignore:The image is already")
 
-EXACT, RARELY, SOMETIMES = (0, 0), (1, 1e-3), (1, 0.05)  # the greatest and the mean difference
-HSV = (1, 0.5)
+EXACT, RARELY = (0, 0), (1, 1e-3)  # the greatest and the mean difference
+HSV = (1, 0.5)  # in the columns after OpenCV's last whole vector, which may be all
 
 # The name, the arguments and the tolerance. The first case of each name has its defaults.
 CASES = [
@@ -55,7 +59,7 @@ CASES = [
     ("Equalize", {"mode": "pil"}, EXACT),
     ("Equalize", {"by_channels": False}, EXACT),
     ("Blur", {}, EXACT),
-    ("Blur", {"blur_limit": (8, 40)}, EXACT),
+    ("Blur", {"blur_limit": (9, 41)}, EXACT),
     ("MedianBlur", {}, EXACT),
     ("MedianBlur", {"blur_limit": (9, 17)}, EXACT),
     ("MotionBlur", {}, RARELY),
@@ -70,8 +74,8 @@ CASES = [
     ("GaussNoise", {}, RARELY),
     ("GaussNoise", {"mean_range": (-0.2, 0.2), "per_channel": False}, RARELY),
     ("GaussNoise", {"std_range": (0.01, 0.1), "noise_scale_factor": 0.3}, RARELY),
-    ("ISONoise", {}, SOMETIMES),
-    ("ISONoise", {"color_shift": (0.1, 0.2), "intensity": (0.7, 1.5)}, SOMETIMES),
+    ("ISONoise", {}, RARELY),
+    ("ISONoise", {"color_shift": (0.1, 0.2), "intensity": (0.7, 1.5)}, RARELY),
     ("ImageCompression", {}, EXACT),
     ("ImageCompression", {"quality_range": (1, 90)}, EXACT),
     ("ImageCompression", {"compression_type": "webp", "quality_range": (20, 90)}, EXACT),
@@ -80,28 +84,25 @@ NAMES = sorted({name for name, _, _ in CASES})
 each_case = pytest.mark.parametrize(("name", "arguments", "tolerance"), CASES, ids=str)
 
 
-class Replay:
-    """Stands in for Python's and NumPy's generators and for OpenCV's, with one step's draws."""
-
-    def __init__(self, draws):
-        self.draws = draws
-        self.uniform, self.randint = draws.uniform, draws.between
+class Replay(replaying.Replay):
+    """Has noise too, and stands in for OpenCV's generator."""
 
     def integers(self, low, high):
-        """Albumentations draws only seeds this way."""
+        """These transforms draw only seeds this way."""
         return low
 
     def shuffle(self, items):
-        items[:] = self.draws.permutation(len(items))
+        items[:] = self._draws.permutation(len(items))
 
     def randn(self, dst, mean, stddev):
-        field = normal_field(self.draws.bits(), dst.size).reshape(-1, *dst.shape[:2])
+        field = normal_field(self._draws.bits(), dst.size).reshape(-1, *dst.shape[:2])
         dst[...] = field.transpose(1, 2, 0).reshape(dst.shape) * stddev[0] + mean[0]
 
     def poisson(self, rate, size):
-        self.hue_key = self.draws.bits()
-        uniform = uniform_field(self.draws.bits(), np.prod(size)).reshape(size)
-        return np.searchsorted(scipy.stats.poisson.cdf(range(30), rate), uniform, "right")
+        self.hue_key = self._draws.bits()
+        uniform = uniform_field(self._draws.bits(), np.prod(size)).reshape(size)
+        thresholds = scipy.stats.poisson.cdf(range(30), rate).astype(np.float32)
+        return np.searchsorted(thresholds, uniform, "right")
 
     def normal(self, mean, deviation, size):
         return mean + deviation * normal_field(self.hue_key, np.prod(size)).reshape(size)
@@ -118,9 +119,7 @@ def replayed(transform, image, draws):
 
 
 def translate(*transforms, gray=False):
-    pipeline = Pipeline(gray=gray)
-    pipeline.translate(A.Compose(list(transforms)))
-    return pipeline.steps
+    return replaying.translate(A.Compose(list(transforms)), gray)
 
 
 def assert_matches(images, transform, tolerance, before=(), color="rgb"):
@@ -217,6 +216,33 @@ def test_arguments_mean_what_the_librarys_do():
     for name, arguments, _ in CASES:
         given = {**arguments, "p": 1} if arguments else {}
         assert translate(getattr(A, name)(**given)) == [getattr(ours, name)(**given)]
+
+
+def test_sides_are_mended_as_the_library_mends_them():
+    for limit in (2, 6, (0, 4), (8, 5)):
+        with pytest.warns(UserWarning, match="automatically adjusted"):
+            assert ours.Blur(limit).blur_limit == A.Blur(limit).blur_limit
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_whole_pipeline_translates(daemon, folder, channels):
+    transform = A.Compose(
+        [
+            A.CenterCrop(30, 30),
+            A.OneOf([A.CLAHE((2, 2)), A.InvertImg(0)], p=1),
+            A.ToGray(channels, p=1),
+            A.MedianBlur(3, p=1),
+            A.ImageCompression(quality_range=(60, 60), p=1),
+            A.Normalize(0.5, 0.2),
+            ToTensorV2(),
+        ]
+    )
+    dataset = torchvision.datasets.ImageFolder(
+        folder, lambda image: transform(image=np.array(image))["image"]
+    )
+    with stoker.torch.DataLoader(dataset, 50, strict=True) as loader:
+        ((actual, _),) = loader
+    assert torch.equal(actual, torch.stack([image for image, _ in dataset]))
 
 
 def test_the_daemons_defaults_are_the_classes(odd):
