@@ -9,6 +9,8 @@ import pytest
 import scipy.stats
 import timm.data.mixup as timm_mixup
 import torch
+import torchvision
+from torch.utils.data import default_collate
 from torchvision.transforms import v2
 
 import augmenting
@@ -211,6 +213,63 @@ def test_streams_mix_in_a_budget_that_holds_one_batch(start_daemon, tmp_path, pl
         epoch(root, steps, socket=tight.socket, batch_size=24)
 
 
+def collating(mix):
+    return lambda samples: mix(*default_collate(samples))
+
+
+def torch_loader(folder, last_step, collate_fn):
+    transform = v2.Compose([v2.Resize(SIZED.size), last_step])
+    dataset = torchvision.datasets.ImageFolder(folder, transform)
+    return stoker.torch.DataLoader(dataset, 10, collate_fn=collate_fn, seed=0, strict=True)
+
+
+TO_FLOATS = torchvision.transforms.ToTensor()
+V2_MIXUP, V2_CUTMIX = v2.MixUp(num_classes=3), v2.CutMix(num_classes=3)
+TIMM_ARGUMENTS = 0.3, 0.0, (0.2, 0.7), 0.9, 0.4, "pair", False, 0.2, 5
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [
+        (v2.MixUp(alpha=0.2, num_classes=7), ops.MixUp(alpha=0.2, num_classes=7)),
+        (v2.RandomApply([v2.RandomChoice([V2_CUTMIX, V2_MIXUP])]), ops.RandomApply([EITHER])),
+        (timm_mixup.Mixup(*TIMM_ARGUMENTS), ops.timm.Mixup(*TIMM_ARGUMENTS)),
+    ],
+)
+def test_a_collate_fn_that_mixes_is_translated(daemon, folder, theirs, ours):
+    with torch_loader(folder, TO_FLOATS, collating(theirs)) as loader:
+        assert_same(list(loader), epoch(folder, [SIZED, ours], batch_size=10, shuffle=False))
+
+
+def test_fast_collate_mixup_is_translated_and_can_be_switched_off(daemon, folder):
+    mixup = timm_mixup.FastCollateMixup(label_smoothing=0, num_classes=3)
+    options = {"batch_size": 10, "shuffle": False, "dtype": "uint8"}
+    ours = ops.timm.Mixup(label_smoothing=0, num_classes=3)
+    with torch_loader(folder, v2.PILToTensor(), mixup) as loader:
+        assert_same(list(loader), epoch(folder, [SIZED, ours], **options))
+        mixup.mixup_enabled = False
+        plain = epoch(folder, [SIZED], **options)
+        assert_same(list(loader), [(images, torch.eye(3)[labels]) for images, labels in plain])
+
+
+@pytest.mark.parametrize(
+    "mix",
+    [
+        v2.Compose([V2_CUTMIX, V2_MIXUP]),
+        v2.RandomChoice([V2_MIXUP, v2.RandomHorizontalFlip()]),
+        v2.RandomChoice([V2_MIXUP, timm_mixup.Mixup(label_smoothing=0, num_classes=3)]),
+        v2.MixUp(num_classes=3, labels_getter=lambda batch: batch[1]),
+    ],
+)
+def test_any_other_mixing_runs_in_python(daemon, folder, mix):
+    def unreadable(samples):
+        return mix(*default_collate(samples[:]))
+
+    loaders = [torch_loader(folder, TO_FLOATS, each) for each in (collating(mix), unreadable)]
+    with loaders[0], loaders[1]:
+        assert_same(*map(list, loaders))
+
+
 def describe(images, labels):
     """For samples of class 0, which are black, with white partners."""
     first = images[:, 0].double()
@@ -251,7 +310,11 @@ def test_parameters_are_distributed_as_the_sources(daemon, modules, name, option
         ([ops.Views([[], []]), MIXUP], {}, "cannot mix several views"),
         ([SIZED, MIXUP], {"ragged": True}, "cannot be ragged"),
         ([MIXUP], {}, "the samples of a batch differ in size"),
-        ([ops.RandomChoice([MIXUP, EACH])], {}, "differ in num_classes or smoothing"),
+        (
+            [ops.RandomChoice([MIXUP, ops.CutMix(num_classes=4)])],
+            {},
+            "differ in num_classes or smoothing",
+        ),
         (
             [ops.RandomChoice([MIXUP, ops.timm.Mixup(label_smoothing=0, num_classes=3)])],
             {},

@@ -48,6 +48,16 @@ class ByKeyword:
         return self.step(image=image)["image"]
 
 
+@dataclass
+class Unpacking:
+    """A step that is called with the items of its argument."""
+
+    step: Any
+
+    def __call__(self, items: Any) -> Any:
+        return self.step(*items)
+
+
 def to_rgb(image: Any) -> Any:
     return image.convert("RGB")
 
@@ -284,6 +294,14 @@ def _call(frame: _Frame, op: Any) -> None:
     # Python 3.11 passes a comprehension its iterator in the place of a self.
     callee, *arguments = frame.take(1 + (op.arg or type(frame.stack[-1]) is _Loop))
     frame.stack.append(frame.reader.call(callee, arguments, keywords))
+
+
+@_handles("CALL_FUNCTION_EX")
+def _call_unpacking(frame: _Frame, op: Any) -> None:
+    _require(not op.arg)  # it has no keywords
+    callee, items = frame.take(2)
+    _require(not issubclass(type(callee), _StandIn))
+    frame.stack.append(frame.reader.apply(Unpacking(callee), items))
 
 
 @_handles("MAKE_FUNCTION")

@@ -29,6 +29,7 @@ _DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.uint8)
 _PYTORCH_WAYS = {
     "weights": "pass sampler=WeightedRandomSampler(weights, num_samples)",
     "epoch_size": "pass a RandomSampler or a WeightedRandomSampler with num_samples=",
+    "repeats": "pass timm's RepeatAugSampler as sampler=",
     "layout": "the shape is always NCHW; memory_format=torch.channels_last stores it as NHWC",
     "ragged": "pass a collate_fn that keeps the images in a list, or use stoker.Loader",
 }

@@ -17,6 +17,7 @@ from ..ops._structure import top_level
 from ..ops._translation import Pipeline, UntranslatableError, type_name
 from ._annotated import joint_transform, wrapped_kind
 from ._bytecode import ByKeyword
+from ._collate import with_mixing
 from ._datasets import is_stoker_dataset, pillow_accepts_truncated, require_daemon_formats
 from ._parts import Parts, leaves
 from ._targets import Targets
@@ -130,7 +131,9 @@ def _plan(loader: Any) -> Plan:
     if done.refusal is not None and (targets or files.files[0].stand_in):
         cause = f"{done.refusal.cause}, and a step in Python could leave the targets behind"
         raise UntranslatableError(cause, done.refusal.remedy)
-    in_python = bool(done.rest) or loader.collate_fn is not default_collate
+    mixed = None if targets else with_mixing(done, loader.collate_fn)
+    done = mixed or done
+    in_python = not mixed and (bool(done.rest) or loader.collate_fn is not default_collate)
     if done.form.dtype is None and not in_python:
         raise UntranslatableError("the transform gives Pillow images", "end it with ToTensor()")
     if done.refusal is not None:
