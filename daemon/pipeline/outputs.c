@@ -1,5 +1,7 @@
 #include "daemon/pipeline/outputs.h"
 
+#include "daemon/system/huge_pages.h"
+
 int outputs_add(struct outputs *outputs, struct output output, struct error *err)
 {
     if (outputs->count == MAX_OUTPUTS)
@@ -76,6 +78,7 @@ static int allocate(struct piece *piece, const struct output *output, struct bud
         budget_return(budget, BUDGET_RINGS, bytes);
         return error_no_memory(err);
     }
+    prefer_huge_pages(piece->data, bytes);
     piece->owned = bytes;
     return 0;
 }

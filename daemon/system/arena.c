@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "daemon/system/huge_pages.h"
 #include "kernels/image.h"
 
 /* ASan cannot see the edges of allocations inside the standing block unless it is told. */
@@ -61,6 +62,7 @@ static void *alloc_block(struct arena *arena, uint64_t size, struct error *err)
         error_format(err, ERROR_MEMORY, 0, "out of memory for %.1f MiB", in_mib(size));
         return NULL;
     }
+    prefer_huge_pages(block, size);
     block->older = arena->top.blocks;
     arena->top.blocks = block;
     return block->data;
