@@ -8,7 +8,8 @@
 
 #define HUGE_PAGE (2 * MIB)
 
-/* A hint, for machines that allow it. It covers whole huge pages only, so it takes no more memory. */
+/* A hint, for machines that allow it. It covers whole huge pages only, so it takes no more memory.
+ */
 static inline void prefer_huge_pages(void *data, uint64_t size)
 {
     uint64_t skipped = -(uintptr_t)data % HUGE_PAGE;

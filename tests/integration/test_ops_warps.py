@@ -8,7 +8,9 @@ from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
+import annotating
 import augmenting
+import helpers
 import stoker
 from augmenting_geometry import (
     Source,
@@ -18,7 +20,7 @@ from augmenting_geometry import (
     streams,
     translated,
 )
-from draws import uniform_field
+from draws import Draws, uniform_field
 from stoker import ops
 
 images = pytest.fixture(odd_images, name="images")
@@ -148,6 +150,14 @@ def test_parameters_are_as_likely_as_torchvisions():
     )
 
 
+def lend_noise(monkeypatch, draws, image):
+    def rand(*_):
+        field = uniform_field(draws.bits(), image.height * image.width)
+        return torch.tensor(field).float().view(1, 1, image.height, image.width)
+
+    monkeypatch.setattr(torch, "rand", rand)
+
+
 @pytest.mark.parametrize(
     "step",
     [
@@ -159,20 +169,32 @@ def test_parameters_are_as_likely_as_torchvisions():
 )
 def test_elastic_is_torchvisions_given_the_same_noise(daemon, folder, photos, monkeypatch, step):
     def reference(image, draws):
-        stream, shape = draws(0), (1, 1, image.height, image.width)
-        fields = [uniform_field(stream.bits(), image.height * image.width) for _ in range(2)]
-        monkeypatch.setattr(
-            torch, "rand", lambda *_: torch.tensor(fields.pop(0)).float().view(shape)
-        )
+        lend_noise(monkeypatch, draws(0), image)
         return step(image)
 
     # torchvision takes seconds to blur the noise for a photo.
-    for source in [augmenting.Images(folder, 3), augmenting.Images(photos, 1)][
-        : 1 + (step.sigma[0] == 0)
-    ]:
-        errors = Source(source, reference).errors(translated(step))
-        assert np.mean(errors > 0) < 2e-3
-        assert step.interpolation == FILTERS[0] or errors.max() <= 1
+    source = augmenting.Images(photos if step.sigma[0] == 0 else folder, 2)
+    errors = Source(source, reference).errors(translated(step))
+    assert np.mean(errors > 0) < 2e-3
+    assert step.interpolation == FILTERS[0] or errors.max() <= 1
+
+
+def test_elastic_moves_targets_as_torchvision_does(daemon, tmp_path, monkeypatch):
+    dataset = annotating.make_everything(tmp_path).subset([0])
+    step = v2.ElasticTransform(120, 2, fill={tv_tensors.Mask: 201, "others": 0})
+    (original,), (ours,) = annotating.originals(dataset), annotating.load(dataset, translated(step))
+    image = helpers.decode(dataset.path(0))
+    lend_noise(monkeypatch, Draws(0, 0, 0, 0), image)
+    size = {"canvas_size": (image.height, image.width)}
+    _, boxes, keypoints, mask = step(
+        image,
+        tv_tensors.BoundingBoxes(original["boxes"], format="XYXY", **size),
+        tv_tensors.KeyPoints(original["keypoints"][:, :-1, :2].copy(), **size),
+        tv_tensors.Mask(original["mask"]),
+    )
+    assert np.allclose(ours["boxes"], boxes, atol=1e-3)
+    assert np.allclose(ours["keypoints"][:, :-1, :2], keypoints, atol=1e-3)
+    assert np.mean(ours["mask"] != mask.numpy()) < 1e-3
 
 
 def test_plain_c_gives_the_same_bytes(images, start_daemon):

@@ -11,10 +11,10 @@ static int read_warpers(struct augment_op *op, const Timm__AugmentOp *given,
                                                PB__INTERPOLATION__BICUBIC};
     static const int32_t grey = 128;
     const Pb__Interpolation *filters = given->n_interpolation ? given->interpolation : either;
-    op->filters = given->n_interpolation ?: COUNT_OF(either);
-    if (op->filters > MAX_FILTERS)
+    size_t count = op->filters = given->n_interpolation ?: COUNT_OF(either);
+    if (count > MAX_FILTERS)
         return error_set(err, ERROR_ARGUMENT, "it takes at most %d interpolations", MAX_FILTERS);
-    for (size_t i = 0; i < op->filters; i++)
+    for (size_t i = 0; i < count; i++)
         if (warper_init(&op->warpers[i], filters[i], given->n_img_mean ? given->img_mean : &grey,
                         given->n_img_mean ?: 1, false, outlook, err) < 0)
             return -1;
