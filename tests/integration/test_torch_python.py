@@ -218,8 +218,9 @@ def test_a_collate_fn_gets_pillow_images_or_stokers_views(folder):
     (ours,) = DataLoader(dataset, 50, collate_fn=identity, strict=True)
     assert [(image.tobytes(), n) for image, n in ours] == [(x.tobytes(), n) for x, n in dataset]
     steps = [ops.Views([ops.RandomCrop(5), ops.RandomCrop(7)])]
-    by_sample = DataLoader(dataset, 50, transform=steps, collate_fn=identity, seed=1)
-    stacked = DataLoader(dataset, 50, transform=steps, seed=1)
+    options = {"transform": steps, "seed": 1, "dtype": torch.bfloat16, "num_workers": 1}
+    by_sample = DataLoader(dataset, 50, collate_fn=identity, **options)
+    stacked = DataLoader(dataset, 50, **options)
     assert_same(map(data.default_collate, by_sample), stacked)
 
 
@@ -238,3 +239,12 @@ def test_a_collate_fn_gets_samples_that_the_daemon_has_mixed(folder):
         for extra in ({"collate_fn": identity}, {})
     )
     assert_same(map(data.default_collate, by_sample), stacked)
+
+
+def test_a_lack_of_shared_memory_is_an_error(folder, monkeypatch):
+    def refuse(size):
+        raise RuntimeError("no space left")
+
+    monkeypatch.setattr(torch.UntypedStorage, "_new_shared", refuse)
+    with pytest.raises(RuntimeError, match="no space left"):
+        next(iter(DataLoader(numbered(folder, then(identity)), sampler=[0], num_workers=1)))

@@ -7,25 +7,14 @@ from typing import Any
 
 import torch
 import torch.utils.data
-from torch.utils.dlpack import from_dlpack
 
-from ._buckets import sample_notes
+from ._jobs import Outgoing, Parcel, next_job
 from ._order import Cursor
 from ._passes import Batches
 from ._plain import Feed, worker_arguments
 from ._plan import Plan
-from ._samples import Finisher, Job, SharedJob, generators_kept
+from ._samples import Finisher, generators_kept
 from ._tensors import deliver
-
-
-def _next_job(batches: Batches, plan: Plan) -> Job:
-    batch = next(batches)
-    views = batch.images if plan.views else [batch.images]
-    tensors = [map(from_dlpack, view) if plan.ragged else from_dlpack(view) for view in views]
-    images = list(map(list, zip(*tensors)))
-    notes = [] if batch.conditioning is None else [sample_notes(plan.files, batch)]
-    others = list(zip(plan.sample_targets(batch), *notes))
-    return Job(images, others, batches.seeds(batch), batches.position)
 
 
 def _regroup(batch: Any) -> Any:
@@ -51,10 +40,10 @@ class _Jobs(Iterator[Any]):
         self._error: Exception | None = None
         self._errors = 0
 
-    def __next__(self) -> SharedJob | int:
+    def __next__(self) -> Outgoing | int:
         if self._error is None:
             try:
-                return SharedJob(_next_job(self._batches, self._plan))
+                return Outgoing(next_job(self._batches, self._plan))
             except StopIteration:
                 raise
             except Exception as error:
@@ -77,7 +66,7 @@ class _Work(torch.utils.data.Dataset[Any]):
         self._dataset = dataset
         self._finisher = finisher
 
-    def __getitem__(self, index: SharedJob | int) -> Any:
+    def __getitem__(self, index: Parcel | int) -> Any:
         if isinstance(index, int):
             return index
         job = index.open()
@@ -136,7 +125,7 @@ class PythonPass:
         return deliver(batch, self._plan.device, self._pin and not self._in_workers)
 
     def _from_here(self) -> tuple[int, Any]:
-        job = _next_job(self._batches, self._plan)
+        job = next_job(self._batches, self._plan)
         with generators_kept():
             return job.position, self._finisher.finish(job)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-import pickle
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,40 +11,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from ._bytecode import ByKeyword
+from ._jobs import Job
 from ._tensors import restyle
 from ._transforms import Form
 from ._wrappers import Fan, is_albumentations, run
-
-
-@dataclass
-class Job:
-    """A batch's samples as the daemon has left them."""
-
-    images: list[list[torch.Tensor]]  # each sample's views
-    others: list[tuple[Any, ...]]  # what follows its image, such as its target
-    seeds: list[int]
-    position: int  # after this batch
-
-
-class SharedJob:
-    """A job that another process can open. Its images are copied once, into one piece of memory."""
-
-    def __init__(self, job: Job) -> None:
-        images = [view.reshape(-1) for views in job.images for view in views]
-        size = sum(image.numel() * image.element_size() for image in images)
-        storage = torch.UntypedStorage._new_shared(size)  # type: ignore[no-untyped-call]
-        self._memory = torch.cat(images, out=images[0].new_empty(0).set_(storage))
-        self._shapes = [[view.shape for view in views] for views in job.images]
-        # Here, since a queue's own thread would lose the error, and spend a descriptor per tensor.
-        self._pickle = pickle.dumps((job.others, job.seeds, job.position))
-
-    def open(self) -> Job:
-        sizes = [shape.numel() for shapes in self._shapes for shape in shapes]
-        parts = iter(torch.split(self._memory, sizes))
-        images = [[next(parts).view(shape) for shape in shapes] for shapes in self._shapes]
-        return Job(images, *pickle.loads(self._pickle))
 
 
 @dataclass
@@ -73,10 +45,11 @@ class Finisher:
         return restyle(self.collate_fn(samples), self.dtype, self.memory_format)
 
 
-def _in_form(image: torch.Tensor, form: Form) -> Any:
+def _in_form(array: NDArray[Any], form: Form) -> Any:
     if not form.channels_last:
+        image = torch.from_numpy(array).view(getattr(torch, str(form.dtype)))
         return _as_tv_image(image) if form.tv_image else image
-    array = image.squeeze(2).numpy()  # a grey array has no channels
+    array = array[..., 0] if array.shape[2] == 1 else array  # a grey array has no channels
     if form.array:
         return array
     from PIL import Image  # only this path needs Pillow
