@@ -38,7 +38,7 @@ static int prepare(void *op, const void *message, struct outlook *outlook, struc
     if (read_buckets(crop, given, err) < 0)
         return -1;
     crop->random = given->random;
-    crop->resampling = op_resampling(given->interpolation, given->pillow);
+    crop->resampling = op_resampling(given->interpolation, given->resizer);
     outlook_resize(outlook, crop->count == 1 ? crop->buckets[0] : (struct size){0});
     outputs->bucketed = true;
     struct output conditioning = {.name = "conditioning",

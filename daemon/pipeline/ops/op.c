@@ -36,7 +36,7 @@ int op_size(const int32_t *values, size_t count, struct size *size, struct error
     return 0;
 }
 
-struct resampling op_resampling(Pb__Interpolation interpolation, Pb__Pillow pillow)
+struct resampling op_resampling(Pb__Interpolation interpolation, Pb__Resizer resizer)
 {
     static const enum filter filters[] = {
         [PB__INTERPOLATION__BILINEAR] = FILTER_BILINEAR,
@@ -45,12 +45,12 @@ struct resampling op_resampling(Pb__Interpolation interpolation, Pb__Pillow pill
         [PB__INTERPOLATION__LANCZOS] = FILTER_LANCZOS,
     };
     static const enum resizer resizers[] = {
-        [PB__PILLOW__PILLOW_13] = RESIZER_PILLOW_13,
-        [PB__PILLOW__PILLOW_12] = RESIZER_PILLOW_12,
-        [PB__PILLOW__TORCH] = RESIZER_TORCH,
-        [PB__PILLOW__TORCH_CORNERS] = RESIZER_TORCH_CORNERS,
+        [PB__RESIZER__PILLOW_13] = RESIZER_PILLOW_13,
+        [PB__RESIZER__PILLOW_12] = RESIZER_PILLOW_12,
+        [PB__RESIZER__TORCH] = RESIZER_TORCH,
+        [PB__RESIZER__TORCH_CORNERS] = RESIZER_TORCH_CORNERS,
     };
-    return (struct resampling){filters[interpolation], resizers[pillow]};
+    return (struct resampling){filters[interpolation], resizers[resizer]};
 }
 
 int op_channel_count(const char *name, size_t count, const struct outlook *outlook,

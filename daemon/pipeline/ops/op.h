@@ -78,7 +78,7 @@ int outlook_merge(struct outlook *outlook, const struct outlook *other, struct e
 /* Checks of parameters that several operations share. */
 
 int op_size(const int32_t *values, size_t count, struct size *size, struct error *err);
-struct resampling op_resampling(Pb__Interpolation interpolation, Pb__Pillow pillow);
+struct resampling op_resampling(Pb__Interpolation interpolation, Pb__Resizer resizer);
 int op_channel_count(const char *name, size_t count, const struct outlook *outlook,
                      struct error *err);
 

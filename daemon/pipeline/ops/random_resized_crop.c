@@ -16,7 +16,7 @@ static int prepare(void *op, const void *message, struct outlook *outlook, struc
         random_area_init(&crop->area, given->scale, given->n_scale, given->ratio, given->n_ratio,
                          err) < 0)
         return -1;
-    crop->resampling = op_resampling(given->interpolation, given->pillow);
+    crop->resampling = op_resampling(given->interpolation, given->resizer);
     outlook_resize(outlook, crop->size);
     return 0;
 }

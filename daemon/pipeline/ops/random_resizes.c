@@ -18,7 +18,7 @@ static int prepare_jitter(void *op, const void *message, struct outlook *outlook
     struct scale_jitter *jitter = op;
     const Pb__ScaleJitter *given = message;
     *jitter = (struct scale_jitter){
-        .scale = {0.1, 2}, .resampling = op_resampling(given->interpolation, given->pillow)};
+        .scale = {0.1, 2}, .resampling = op_resampling(given->interpolation, given->resizer)};
     outlook_resize(outlook, (struct size){0});
     if (op_size(given->target_size, given->n_target_size, &jitter->target, err) < 0)
         return -1;
@@ -52,7 +52,7 @@ static int prepare_shortest(void *op, const void *message, struct outlook *outlo
 {
     struct shortest_size *shortest = op;
     const Pb__RandomShortestSize *given = message;
-    shortest->resampling = op_resampling(given->interpolation, given->pillow);
+    shortest->resampling = op_resampling(given->interpolation, given->resizer);
     shortest->longest = given->max_size;
     outlook_resize(outlook, (struct size){0});
     if (op_within("the number of sizes", given->n_min_size, 1, MAX_SIZES, err) < 0 ||
@@ -93,7 +93,7 @@ static int prepare_resize(void *op, const void *message, struct outlook *outlook
         op_within("max_size", given->max_size, given->min_size + 1, MAX_SIDE + 1, err) < 0)
         return -1;
     *(struct random_resize *)op = (struct random_resize){
-        given->min_size, given->max_size - 1, op_resampling(given->interpolation, given->pillow)};
+        given->min_size, given->max_size - 1, op_resampling(given->interpolation, given->resizer)};
     outlook_resize(outlook, (struct size){0});
     return 0;
 }

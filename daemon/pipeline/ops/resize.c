@@ -46,7 +46,7 @@ static int prepare(void *op, const void *message, struct outlook *outlook, struc
     const Pb__Resize *given = message;
     if (read_sizes(resize, given, err) < 0)
         return -1;
-    resize->resampling = op_resampling(given->interpolation, given->pillow);
+    resize->resampling = op_resampling(given->interpolation, given->resizer);
     if (!outlook->size.width) {
         outlook_resize(outlook, resize->exact);
         return 0;

@@ -106,6 +106,21 @@ KERNEL_BENCH(render, filters)
     time_crops(&b, 500, 375, FILTER_LANCZOS, "Lanczos, float16 NHWC");
 }
 
+KERNEL_BENCH(render, resizers)
+{
+    static const char *const names[] = {"bilinear", "nearest", "bicubic", "Lanczos"};
+    struct bench b;
+    bench_init(&b, cpu);
+    bench_format(&b, PIXEL_UINT8, LAYOUT_NCHW, false);
+    for (int i = 0; i < 8; i++) {
+        struct geometry g = {500,   375,   224,
+                             224,   i / 2, {0, 0, 224, 224},
+                             false, false, i % 2 ? RESIZER_TORCH : RESIZER_PILLOW_13};
+        BENCH ("500x375 to 224x224, %s, as %s", names[i / 2], i % 2 ? "torch" : "Pillow")
+            render_one(&b, &g);
+    }
+}
+
 KERNEL_BENCH(render, formats)
 {
     static const char *const types[] = {"float16", "bfloat16", "float32", "uint8"};

@@ -52,7 +52,7 @@ class BucketCrop(Operation):
         self.sizes = tuple(several(integer, "each size", size, (2,)) for size in sizes)
         self.random = flag("random", random)
         self.interpolation = interpolation_name(interpolation, True)
-        self.pillow = pillow_rule(pillow)
+        self.resizer = pillow_rule(pillow)
         if not all(1 <= side <= _MOST_SIDE for size in self.sizes for side in size):
             raise ArgumentError(f"a bucket's sides must be 1 to {_MOST_SIDE}")
 

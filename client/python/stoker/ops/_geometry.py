@@ -32,7 +32,7 @@ class Resize(Operation):
     ) -> None:
         self.size = None if size is None else several(integer, "size", size, (1, 2))
         self.interpolation = interpolation_name(interpolation, antialias)
-        self.pillow = pillow_rule(pillow)
+        self.resizer = pillow_rule(pillow)
         self.max_size = None if max_size is None else integer("max_size", max_size)
         if size is None and max_size is None:
             raise ArgumentError("size=None needs a max_size")
@@ -98,7 +98,7 @@ class RandomResizedCrop(Operation):
         self.scale = several(real, "scale", scale, (2,))
         self.ratio = several(real, "ratio", ratio, (2,))
         self.interpolation = interpolation_name(interpolation, antialias)
-        self.pillow = pillow_rule(pillow)
+        self.resizer = pillow_rule(pillow)
 
 
 class RandomHorizontalFlip(Operation):

@@ -57,7 +57,7 @@ class RandomScaling(Operation):
 
     def __init__(self, interpolation: object, antialias: bool | None, pillow: int) -> None:
         self.interpolation = interpolation_name(interpolation, antialias)
-        self.pillow = pillow_rule(pillow)
+        self.resizer = pillow_rule(pillow)
 
 
 class ScaleJitter(RandomScaling):

@@ -96,12 +96,12 @@ class Pipeline:
     def add_resize(self, step: Any, ours: Any, least_size: tuple[int, int] | None = None) -> None:
         """Appends the equal of torchvision's `step`, which resamples as it would at this point."""
         self.require_levels(step)
-        ours.pillow = pillow_rule(installed_pillow())
+        ours.resizer = pillow_rule(installed_pillow())
         if self.dtype is not None:
             if ours.interpolation != "nearest" and not step.antialias:
                 raise refuse(step, "does not antialias a tensor", "give it antialias=True")
             exact = getattr(step.interpolation, "value", step.interpolation) == "nearest-exact"
-            ours.pillow = "torch" if exact or ours.interpolation != "nearest" else "torch_corners"
+            ours.resizer = "torch" if exact or ours.interpolation != "nearest" else "torch_corners"
         self.add(ours, least_size)
 
     def require_pillow(self, step: object) -> None:

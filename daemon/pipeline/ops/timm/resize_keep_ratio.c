@@ -25,7 +25,7 @@ static int prepare(void *op, const void *message, struct outlook *outlook, struc
                                 .aspect_p = given->random_aspect_prob,
                                 .aspect = {0.9, 1.11},
                                 .by_area = given->random_scale_area,
-                                .resampling = op_resampling(given->interpolation, given->pillow)};
+                                .resampling = op_resampling(given->interpolation, given->resizer)};
     outlook_resize(outlook, (struct size){0});
     if (op_size(given->size, given->n_size, &keep->size, err) < 0 ||
         op_within("longest", keep->longest, 0, 1, err) < 0 ||

@@ -25,7 +25,7 @@ class _AnyFilter(Operation):
         filters = ("bilinear", "bicubic") if interpolation == "random" else interpolation
         listed = filters if isinstance(filters, (list, tuple)) else [filters]
         self.interpolation = tuple(interpolation_name(each, None) for each in listed)
-        self.pillow = pillow_rule(pillow)
+        self.resizer = pillow_rule(pillow)
 
     def _message(self) -> dict[str, Any]:
         each = [{self._name: {**self._fields(), "interpolation": f}} for f in self.interpolation]
