@@ -225,6 +225,7 @@ static void run_across(const struct render *r, const struct batch *in, const str
     if (!r->only_mirrors)
         r->dsp->resize_across(&r->across, (const uint8_t *const *)in->rows, out->rows, rows);
     for (int i = 0; r->only_mirrors && i < rows; i++)
+        // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): it supposes rows of no channels
         r->dsp->mirror_row(in->rows[i], r->width, out->rows[i]);
 }
 
