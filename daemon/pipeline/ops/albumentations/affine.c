@@ -205,7 +205,7 @@ static int read_range(double range[2], const char *name, const double *values, s
     return op_range(range, name, values, count, -LARGEST_PARAMETER, LARGEST_PARAMETER, err);
 }
 
-static int read_ranges(double ranges[2][2], const char *name, const Albumentations__Ranges *given,
+static int read_ranges(double (*ranges)[2], const char *name, const Albumentations__Ranges *given,
                        struct error *err)
 {
     if (given && (read_range(ranges[0], name, given->x, given->n_x, err) < 0 ||
