@@ -1,5 +1,6 @@
 #include "kernels/window/filters.h"
 
+#include <assert.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -95,6 +96,7 @@ static void filter_weighted(const struct pass *pass, uint8_t *out, float *scratc
     const struct window *window = pass->window;
     bool separable = window->kind == WINDOW_SEPARABLE;
     int size = window->size;
+    assert(size >= 1 && size <= MAX_WINDOW);
     size_t pitch = pitch_of(pass->width, size);
     memset(scratch, 0, (size + 1) * pitch * sizeof(float)); /* overruns meet no slow subnormals */
     int indent = -pass->radius & 15;                        /* aligns what follows a left border */

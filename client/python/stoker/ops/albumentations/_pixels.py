@@ -23,8 +23,9 @@ class RandomPixelTransform(PixelTransform):
 
 def reaching(convert: Callable[[str, Any], N], name: str, limit: object, start: N) -> tuple[N, N]:
     """Reads a range whose ends may come in either order. One number has `start` as the other."""
-    ends = (start, *several(convert, name, limit, (1, 2)))[-2:]
-    return min(ends), max(ends)
+    ends = several(convert, name, limit, (1, 2))
+    first = ends[0] if len(ends) == 2 else start
+    return min(first, ends[-1]), max(first, ends[-1])
 
 
 def one_of(name: str, value: object, *choices: str) -> str:
