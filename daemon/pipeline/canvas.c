@@ -142,8 +142,19 @@ static struct planes visible(const struct canvas *canvas)
     return planes_part(canvas->pixels, area);
 }
 
+/* A step on levels may follow Normalize, which only changes a table, but not a step on values. */
+static int check_levels(const struct canvas *canvas, struct error *err)
+{
+    if (canvas->values.data)
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "only flips, crops and Normalize can follow erasing or noise on floats");
+    return 0;
+}
+
 int canvas_peek(struct canvas *canvas, struct planes *pixels, struct error *err)
 {
+    if (check_levels(canvas, err) < 0)
+        return -1;
     if ((canvas->decoder || !only_cropped(&canvas->geometry)) && flatten(canvas, err) < 0)
         return -1;
     *pixels = visible(canvas);
@@ -155,7 +166,7 @@ int canvas_pixels(struct canvas *canvas, struct planes *pixels, struct error *er
     struct size size = canvas_size(canvas);
     bool ready = canvas->own.data && only_cropped(&canvas->geometry) &&
                  size.width == canvas->pixels.width && size.height == canvas->pixels.height;
-    if (!ready && flatten(canvas, err) < 0)
+    if (check_levels(canvas, err) < 0 || (!ready && flatten(canvas, err) < 0))
         return -1;
     *pixels = canvas->pixels;
     return 0;

@@ -302,6 +302,8 @@ def test_what_does_not_translate_is_named(folder, steps, cause):
         ([ops.timm.RandomErasing(min_count=3, max_count=2)], "max_count must be between 3"),
         ([ops.GaussianNoise(sigma=-1)], "sigma must be between 0"),
         ([ops.GaussianNoise(mean=200)], "mean must be between -16 and 16"),
+        ([UNIT, ops.GaussianNoise(), ops.albumentations.Transpose(p=1)], "only flips, crops"),
+        ([UNIT, ops.GaussianNoise(), ops.albumentations.Normalize()], "cannot follow a step on"),
         ([UNIT, ops.Resize(8)], "Resize cannot follow Normalize"),
         ([UNIT, ops.RandomCrop(8, padding=1)], "cannot pad after Normalize"),
         ([ops.Resize((8, 8)), UNIT, ops.CenterCrop(9)], "cannot be padded after Normalize"),
