@@ -43,43 +43,68 @@ static inline void load_sorted(vector *values, const uint8_t *from, ptrdiff_t st
     sort(values, count);
 }
 
-/* In a square that is sorted both ways, the median is that of three values: the median of the
- * rising diagonal, the greatest of the diagonal before it and the least of the one after it. */
-__attribute__((always_inline)) static inline vector
-median_of_sorted_columns(const uint8_t *ranks, ptrdiff_t stride, int size)
+static inline vector middle(vector a, vector b, vector c)
 {
-    vector diagonal[5], three[3] = {bytes_of(0), bytes_of(-1)};
-#pragma GCC unroll 5
-    for (int y = 0; y < size; y++) {
-        vector row[5];
-        load_sorted(row, ranks + y * stride, 1, size);
-        diagonal[y] = row[size - 1 - y];
-        if (y < size - 1)
-            three[0] = greatest(three[0], row[size - 2 - y]);
-        if (y > 0)
-            three[1] = least(three[1], row[size - y]);
-    }
-    sort(diagonal, size);
-    three[2] = diagonal[size / 2];
-    sort(three, 3);
-    return three[1];
+    return greatest(least(a, b), least(greatest(a, b), c));
 }
 
-__attribute__((always_inline)) static inline void
-by_sorting(const struct median_input *in, int size, uint8_t *out, int width, int height)
+/* In a square that is sorted both ways, the median is that of three values: the median of the
+ * rising diagonal, the greatest of the diagonal before it and the least of the one after it. */
+static inline vector median_of_25(const uint8_t *ranks, ptrdiff_t stride)
+{
+    vector diagonal[5], three[3] = {bytes_of(0), bytes_of(255)};
+#pragma GCC unroll 5
+    for (int y = 0; y < 5; y++) {
+        vector row[5];
+        load_sorted(row, ranks + y * stride, 1, 5);
+        diagonal[y] = row[4 - y];
+        if (y < 4)
+            three[0] = greatest(three[0], row[3 - y]);
+        if (y > 0)
+            three[1] = least(three[1], row[5 - y]);
+    }
+    sort(diagonal, 5);
+    return middle(three[0], three[1], diagonal[2]);
+}
+
+/* Each column is sorted once for the five windows that have it. */
+static void five_by_five(const struct median_input *in, uint8_t *out, int width, int height)
 {
     uint8_t *ranks = in->scratch;
-    ptrdiff_t stride = in->stride, pitch = ((ptrdiff_t)width + size) / WIDTH * WIDTH + 2 * WIDTH;
+    ptrdiff_t stride = in->stride, pitch = (ptrdiff_t)width / WIDTH * WIDTH + 3 * WIDTH;
     for (int y = 0; y < height; y++, out += width) {
         const uint8_t *top = in->levels + y * stride;
-        for (int x = 0; x < width + size - 1; x += WIDTH) {
+        for (int x = 0; x < width + 4; x += WIDTH) {
             vector column[5];
-            load_sorted(column, top + x, stride, size);
-            for (int i = 0; i < size; i++)
+            load_sorted(column, top + x, stride, 5);
+            for (int i = 0; i < 5; i++)
                 store(ranks + i * pitch + x, column[i]);
         }
         for (int x = 0; x < width; x += WIDTH)
-            store(out + x, median_of_sorted_columns(ranks + x, pitch, size));
+            store(out + x, median_of_25(ranks + x, pitch));
+    }
+}
+
+/* The same downwards, with the sorted rows in registers. It starts at the right, so that what
+ * overruns a row is overwritten. */
+static void three_by_three(const struct median_input *in, uint8_t *out, int width, int height)
+{
+    ptrdiff_t stride = in->stride;
+    for (int x = (width - 1) / WIDTH * WIDTH; x >= 0; x -= WIDTH) {
+        const uint8_t *corner = in->levels + x;
+        vector a[3], b[3], c[3];
+        load_sorted(a, corner, 1, 3);
+        load_sorted(b, corner + stride, 1, 3);
+        for (ptrdiff_t y = 0; y < height; y++) {
+            load_sorted(c, corner + (y + 2) * stride, 1, 3);
+            store(out + y * width + x,
+                  middle(greatest(greatest(a[0], b[0]), c[0]), middle(a[1], b[1], c[1]),
+                         least(least(a[2], b[2]), c[2])));
+            for (int i = 0; i < 3; i++) {
+                a[i] = b[i];
+                b[i] = c[i];
+            }
+        }
     }
 }
 
@@ -128,9 +153,9 @@ by_searching(const struct median_input *in, int size, uint8_t *out, int width, i
 static void median_simd(const struct median_input *in, uint8_t *out, int width, int height)
 {
     if (in->size == 3)
-        by_sorting(in, 3, out, width, height);
+        three_by_three(in, out, width, height);
     else if (in->size == 5)
-        by_sorting(in, 5, out, width, height);
+        five_by_five(in, out, width, height);
     else if (in->size == 7) /* the commonest of the rest, unrolled */
         by_searching(in, 7, out, width, height);
     else if (in->size <= MAX_SEARCHED)

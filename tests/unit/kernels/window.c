@@ -53,6 +53,7 @@ KERNEL_TEST(window, sizes)
         for (int size = 1; size <= 19; size += 2)
             for (size_t i = 0; i < sizeof(widths) / sizeof(*widths); i++)
                 compare(cpu, kind, size, widths[i], harness_between(1, 12), i % 3 ? 0 : 0xe6);
+        compare(cpu, kind, 3, 70, 50, 0);
         compare(cpu, kind, MAX_WINDOW, 40, 3, 0);
         compare(cpu, kind, MAX_WINDOW, 3, 5, 0xfe);
     }
