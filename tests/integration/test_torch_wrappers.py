@@ -141,3 +141,11 @@ def test_views_take_dtype_and_memory_format(folder, last):
     (theirs,) = data.DataLoader(dataset, 50)
     assert all(view.is_contiguous(memory_format=torch.channels_last) for view in ours[0])
     assert_same(ours[0], [view.half() for view in theirs[0]])
+
+
+def test_a_step_that_is_changed_in_place_is_followed(folder):
+    dataset = ImageFolder(folder, Preset(v1.Compose([v1.Resize((8, 8)), v1.ToTensor()])))
+    loader = DataLoader(dataset, 25, strict=True)
+    assert_same(loader, data.DataLoader(dataset, 25))
+    dataset.transform.transforms.transforms[0].size = 12, 10
+    assert_same(loader, data.DataLoader(dataset, 25))

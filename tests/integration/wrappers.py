@@ -68,6 +68,9 @@ class Wrapper:
             crops.append(self.u(image))
         return crops
 
+    def with_target(self, image, target):
+        return self.t(image, target)
+
     def drops(self, image):
         self.u(image)
         return self.t(image)
@@ -121,6 +124,13 @@ def cases():
         (lambda x: w.inherited(w.ts[1](w.by_name["train"](x))), ["train", "b", "inherited"]),
         (lambda x: held(image=LIBRARY.array(x))["image"], ["array", "image=held"]),
         (lambda x: held(x.convert("RGB")), ["to_rgb", "held"]),
+        (lambda x: held(*GLOBAL(x)), ["global", "*held"]),
+        (lambda x, y: w.t(x, y) if w.n else (x, y), None),
+        (w.with_target, ["t"]),
+        (lambda x, y: held(y, x), None),
+        (lambda x, y: (held(x), y), None),
+        (lambda x, y: [held(x, y)], None),
+        (lambda x: held(*GLOBAL(x), **w.by_name), None),
         *((each, None) for each in (w.drops, w.counts, w.records, w.tries, w.suppresses)),
         *((each, None) for each in (w.yields, w.waits, w.never_ends, print, Wrapper)),
         (lambda x: x, None),
@@ -147,6 +157,8 @@ def cases():
 
 def check(bytecode):
     def name(step):
+        if isinstance(step, bytecode.Unpacking):
+            return f"*{step.step}"
         by_keyword = isinstance(step, bytecode.ByKeyword)
         return f"image={step.step}" if by_keyword else getattr(step, "__name__", step)
 

@@ -69,6 +69,10 @@ class _Targets(_StandIn):
     image: Image
 
 
+class _Annotations(_StandIn):
+    """A second argument, which has to go wherever the image goes."""
+
+
 @dataclass
 class _Action(_StandIn):
     """A callable that the reader carries out itself."""
@@ -88,7 +92,8 @@ class _OwnList(list[Any]):
 def read(function: object) -> Image | list[Image] | tuple[Image, ...] | None:
     """What a function or a method returns for one image, or None if its code does anything else.
 
-    Every call that it makes is in the history of the result, and there is at least one.
+    Every call that it makes is in the history of the result, and there is at least one. If it also
+    takes a target, it must hand both to one step.
     """
     reader = _Reader()
     try:
@@ -96,11 +101,13 @@ def read(function: object) -> Image | list[Image] | tuple[Image, ...] | None:
     except (_UnreadableError, LookupError):
         return None
     images = result if type(result) in (_OwnList, tuple) else [result]
+    if reader.joint and type(result) is not Image:
+        return None
     if not reader.made or any(type(image) is not Image for image in images):
         return None
     if reader.made != {each for image in images for each in image.history()}:
         return None
-    return list(result) if type(result) is _OwnList else result  # type: ignore[no-any-return]
+    return list(result) if type(result) is _OwnList else result
 
 
 def _require(condition: object) -> None:
@@ -140,6 +147,7 @@ class _Reader:
         self.made: set[Image] = set()
         self.instructions = 0
         self.globals: dict[str, Any] = {}
+        self.joint: tuple[Image, _Annotations] | None = None  # the arguments, if there are two
 
     def enter(self, function: Any, arguments: list[Any]) -> Any:
         if type(function) is MethodType:
@@ -147,6 +155,9 @@ class _Reader:
         _require(type(function) is FunctionType)
         code, defaults = function.__code__, function.__defaults__ or ()
         names = code.co_varnames[: code.co_argcount]
+        if len(names) - len(defaults) == len(arguments) + 1:
+            self.joint = arguments[-1], _Annotations()
+            arguments = [*arguments, self.joint[1]]
         _require(len(names) - len(defaults) <= len(arguments) <= len(names))
         variables = dict(function.__kwdefaults__ or {})
         variables.update(zip(reversed(names), reversed(defaults)))
@@ -159,12 +170,16 @@ class _Reader:
         return _Frame(self, code, {**variables, **dict(zip(code.co_freevars, cells))}).run()
 
     def apply(self, step: Any, image: Any) -> Image:
-        _require(type(image) is Image)
+        _require(type(image) is Image and not (self.joint and self.made))
         made = Image(step, image)
         self.made.add(made)
         return made
 
     def call(self, callee: Any, arguments: list[Any], keywords: tuple[str, ...]) -> Any:
+        if self.joint:
+            _require(list(map(id, arguments)) == list(map(id, self.joint)) and not keywords)
+            _require(type(callee) is not _Action)
+            arguments = arguments[:1]
         _require(len(arguments) == 1)
         if type(callee) is _Action and not keywords:
             return callee.run(*arguments)
@@ -298,7 +313,7 @@ def _call(frame: _Frame, op: Any) -> None:
 
 @_handles("CALL_FUNCTION_EX")
 def _call_unpacking(frame: _Frame, op: Any) -> None:
-    _require(not op.arg)  # it has no keywords
+    _require(not op.arg and not frame.reader.joint)  # it has no keywords
     callee, items = frame.take(2)
     _require(not issubclass(type(callee), _StandIn))
     frame.stack.append(frame.reader.apply(Unpacking(callee), items))

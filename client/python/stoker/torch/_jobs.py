@@ -59,7 +59,7 @@ class Outgoing:
             size = sum(array.nbytes for array in arrays)
             memory = torch.UntypedStorage._new_shared(size)  # type: ignore[no-untyped-call]
             raw = (ctypes.c_char * size).from_address(memory.data_ptr())
-            np.concatenate(arrays, out=np.frombuffer(raw, arrays[0].dtype))
+            np.concatenate(arrays, out=np.frombuffer(memoryview(raw), arrays[0].dtype))
         except (RuntimeError, MemoryError) as error:
             memory = error
         return Parcel, (memory, arrays[0].dtype, shapes, self._rest)

@@ -61,7 +61,8 @@ def _open(loader: Any, batches: Iterator[list[Any]]) -> Iterator[Any]:
         loader._plain = feed, torch.utils.data.DataLoader(dataset, **options)
     feed, plain = loader._plain
     feed.batches = batches
-    return iter(plain)
+    results: Iterator[Any] = iter(plain)
+    return results
 
 
 def _remaining(

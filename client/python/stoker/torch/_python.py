@@ -149,7 +149,8 @@ class PythonPass:
         if workers is None or workers.finisher != self._finisher:
             workers = Workers(self._loader, self._finisher, self._pin)
         self._workers, workers.feed.batches = workers, self._jobs
-        return iter(workers.loader)
+        results: Iterator[Any] = iter(workers.loader)
+        return results
 
     def _release(self) -> None:
         """Workers end with their last reference. Persistent ones go back to the loader."""
