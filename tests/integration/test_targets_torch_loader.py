@@ -82,6 +82,16 @@ def test_segmentation_gives_one_tensor_of_classes(coco, tmp_path):
     assert np.array_equal(masks, [each["mask"] for each in load(dataset, [ops.CenterCrop(80)])])
 
 
+def test_a_preset_that_takes_a_target_is_seen_through(coco):
+    steps = v2.Compose([v2.RandomHorizontalFlip(1), *TO_FLOATS])
+
+    def preset(image, target):
+        return steps(image, target)
+
+    ours, plain = (stoker.torch.DataLoader(coco, 3, transform=each) for each in (preset, steps))
+    assert_same(list(ours), list(plain))
+
+
 def test_choosing_targets(coco, tmp_path):
     ((_, targets),) = stoker.torch.DataLoader(coco, 3, targets=["boxes"])
     assert "boxes" in targets[0] and "masks" not in targets[0]

@@ -1,10 +1,10 @@
 """The user's own steps and collate_fn in stoker.torch.DataLoader."""
 
+import contextlib
 import itertools
 import multiprocessing
 import os
 import random
-import time
 
 import numpy as np
 import pytest
@@ -24,6 +24,7 @@ from torch_loading import FIXED, MARKS, assert_same, identity, images, labels, n
 pytestmark = [*MARKS, pytest.mark.filterwarnings("ignore:This DataLoader will create")]
 
 SIZED = v1.Resize((20, 24))
+FORK = {"multiprocessing_context": "fork"}  # for steps that cannot be pickled
 either_place = pytest.mark.parametrize("workers", [0, 2])
 
 
@@ -172,17 +173,26 @@ def test_an_exception_costs_its_batch(folder, workers):
     assert labels(batches) == list(range(12, 50))
 
 
-@pytest.mark.parametrize(
-    ("step", "timeout", "message"),
-    [
-        (lambda _: os._exit(3), 0, "exited unexpectedly"),
-        (lambda _: time.sleep(1), 0.3, "timed out"),
-    ],
-)
-def test_a_dead_or_slow_worker_is_an_error(folder, step, timeout, message):
-    loader = DataLoader(numbered(folder, then(step)), sampler=[0], num_workers=1, timeout=timeout)
-    with pytest.raises(RuntimeError, match=message):
+def test_a_dead_worker_is_an_error(folder):
+    loader = DataLoader(
+        numbered(folder, then(lambda _: os._exit(3))), sampler=[0], num_workers=1, **FORK
+    )
+    with pytest.raises(RuntimeError, match="exited unexpectedly"):
         next(iter(loader))
+
+
+def test_a_pass_survives_a_time_out(folder):
+    go = multiprocessing.get_context("fork").Event()
+    dataset = numbered(folder, then(lambda _: go.wait()))
+    batches = iter(DataLoader(dataset, sampler=[7], num_workers=1, timeout=0.2, **FORK))
+    with pytest.raises(RuntimeError, match="timed out"):
+        next(batches)
+    go.set()
+    seen = []
+    for _ in range(100):  # a busy machine may time out again
+        with contextlib.suppress(RuntimeError):
+            seen += batches
+    assert labels(seen) == [7]
 
 
 @either_place
