@@ -256,5 +256,7 @@ def test_a_lack_of_shared_memory_is_an_error(folder, monkeypatch):
         raise RuntimeError("no space left")
 
     monkeypatch.setattr(torch.UntypedStorage, "_new_shared", refuse)
+    batches = iter(DataLoader(numbered(folder, then(identity)), sampler=[0], num_workers=1))
     with pytest.raises(RuntimeError, match="no space left"):
-        next(iter(DataLoader(numbered(folder, then(identity)), sampler=[0], num_workers=1)))
+        next(batches)
+    assert list(batches) == []
