@@ -32,10 +32,10 @@ static const struct verb verbs[] = {
     {"doctor", NULL, false, run_doctor, "try what trainers need here, and say what to do"},
     {"check", "DATASET", true, run_check, "decode everything; show bad files and statistics"},
     {"index", "FOLDER", false, run_index, "build the seek index of a folder's JPEGs ahead of time"},
+    {"preview", "DATASET", false, run_preview, "draw augmented samples; see its own --help"},
     {"stop", NULL, false, run_stop, "stop the daemon, and wait until it has gone"},
     {.name = "top"},
     {.name = "metrics"},
-    {.name = "preview"},
     {.name = "bench"},
     {.name = "cache"},
 };
@@ -92,6 +92,10 @@ static int parse(char **words, const struct verb **verb, struct command *command
             command->socket = *++words;
         else if (parse_word(*words, verb, command, err) < 0)
             return -1;
+        if (*verb && (*verb)->run == run_preview) {
+            command->rest = words + 1;
+            return 0;
+        }
     }
     if (command->socket && !*command->socket)
         return error_set(err, ERROR_ARGUMENT, "--socket needs a path");
@@ -114,7 +118,7 @@ static bool has_word(char **words, const char *word)
 int main(int argc, char **argv)
 {
     char **words = argv + (argc > 0);
-    if (has_word(words, "--help") || has_word(words, "-h")) {
+    if ((has_word(words, "--help") || has_word(words, "-h")) && !has_word(words, "preview")) {
         print_help();
         return EXIT_SUCCESS;
     }

@@ -12,6 +12,11 @@
     "%s is not a folder of images, and manifests and tar shards are read by the stoker package " \
     "of `%s` (or of $STOKER_PYTHON)"
 
+char *python_program(void)
+{
+    return getenv("STOKER_PYTHON") ?: "python3";
+}
+
 int command_options(const struct command *command, stoker_options *options, struct error *err)
 {
     *options = options_or_defaults(NULL);
@@ -36,7 +41,7 @@ int list_folder(const struct command *command, stoker_dataset **dataset, struct 
 /* Returns its exit status, which is 0 or EXIT_EXPLAINED. */
 static int run_python(const struct command *command, int output, struct error *err)
 {
-    char *python = getenv("STOKER_PYTHON") ?: "python3";
+    char *python = python_program();
     char *words[] = {
         python, "-m", "stoker._check", (char *)command->operand, (char *)command->socket, NULL};
     posix_spawn_file_actions_t actions;

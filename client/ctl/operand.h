@@ -13,3 +13,6 @@ int list_folder(const struct command *command, stoker_dataset **dataset, struct 
  * names, which such a dataset does not hold itself, for the caller to free(). */
 int list_through_python(const struct command *command, stoker_dataset **dataset, char **classes,
                         struct error *err);
+
+/* The Python that has the stoker package. */
+char *python_program(void);

@@ -8,12 +8,14 @@
 struct command {
     const char *socket;  /* or NULL */
     const char *operand; /* if the verb takes one */
+    char **rest;         /* the words after a verb that reads them by itself */
     bool json;
 };
 
 /* Each returns an exit status, or -1 with the error. */
 int run_check(const struct command *command, struct error *err);
 int run_index(const struct command *command, struct error *err);
+int run_preview(const struct command *command, struct error *err);
 int run_status(const struct command *command, struct error *err);
 int run_doctor(const struct command *command, struct error *err);
 

@@ -6,12 +6,12 @@ import contextlib
 import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _arguments, _native, _targets, ops
+from . import _arguments, _native, _preview, _targets, ops
 from ._batch import Batch
 from ._buckets import Bucketed, Bucketing
 from ._datasets import Dataset
@@ -20,6 +20,9 @@ from ._orders import Drawn, Given
 from .ops._base import encode, view_count
 from .ops._mixing import soft_labels
 from .ops._structure import top_level
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 pass_numbers = itertools.count(1)
 
@@ -204,6 +207,13 @@ class Loader:
         if isinstance(self._order, Given):
             self._order.new_epoch()  # the later call wins
 
+    def preview(self, path: _arguments.Path | None = None, count: int = 16) -> Image.Image:
+        """Draws augmented samples with their labels, boxes and masks, and saves that if asked to.
+
+        It needs Pillow. The loader's epoch and position stay as they are.
+        """
+        return _preview.view(self, count).finish(path)
+
     def close(self) -> None:
         """Leaves the daemon. Batches that are still referenced stay valid."""
         self._stream.close()
@@ -220,7 +230,7 @@ class Loader:
     def _adopt(self, steps: Sequence[ops.Operation]) -> None:
         """Sets what depends on the steps, or else nothing."""
         self._order, self._soft_labels = self._bucketing.order_for(steps), soft_labels(steps)
-        self._views = view_count(steps)
+        self._steps, self._views = steps, view_count(steps)
 
     def _current_layout(self) -> int | None:
         return self._order.layout if isinstance(self._order, Bucketed) else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Union
+from typing import TYPE_CHECKING, Any, Union
 
 import torch
 import torch.utils.data
@@ -14,6 +14,7 @@ from .._errors import ArgumentError, warn
 from .._targets import names_of
 from ..ops._structure import top_level
 from ..ops._translation import UntranslatableError
+from . import _preview
 from ._datasets import is_stoker_dataset
 from ._order import Cursor, Order, ShardSampler, find_ranks, in_process_group
 from ._parts import Parts, holds_stoker_datasets, leaves
@@ -22,6 +23,9 @@ from ._plain import Feed, TorchPass
 from ._plan import LAYOUTS, Plan, is_stoker_steps, make_plan
 from ._python import PythonPass, Workers
 from ._tensors import find_device
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 _DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.uint8)
 
@@ -175,6 +179,13 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         self._order.load(state, self._fingerprint())
         if state["epoch"] or state["position"]:
             self._last_epoch = -1
+
+    def preview(self, path: _arguments.Path | None = None, count: int = 16) -> Image.Image:
+        """Draws augmented samples with their targets, and saves that if asked to.
+
+        The loader's epoch and position, and every random state, stay as they are.
+        """
+        return _preview.view(self, count, self._order._upcoming().epoch).finish(path)
 
     def close(self) -> None:
         """Leaves the daemon, until another pass begins. Tensors stay valid."""

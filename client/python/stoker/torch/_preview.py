@@ -1,0 +1,75 @@
+"""DataLoader.preview(): a twin of the loader makes the samples, so that nothing moves on."""
+
+from __future__ import annotations
+
+import contextlib
+import random
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from .._errors import LoaderWarning
+from .._preview import Viewer, choose
+from ._parts import leaves
+from ._plan import make_plan
+
+_KEPT = (
+    "transform",
+    "on_error",
+    "decode",
+    "color",
+    "exif_orientation",
+    "truncated",
+    "socket",
+)
+
+
+@contextlib.contextmanager
+def _undisturbed() -> Iterator[None]:
+    """Leaves the random state as it was. The loader itself has given any warnings."""
+    states = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(devices=[]), warnings.catch_warnings():
+            warnings.simplefilter("ignore", LoaderWarning)
+            yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+
+
+def _views(image: Any) -> list[NDArray[Any]]:
+    """With the channels last."""
+    if isinstance(image, (list, tuple)) or getattr(image, "ndim", 0) == 4:
+        return [view for each in image for view in _views(each)]
+    if not isinstance(image, torch.Tensor):
+        return [np.asarray(image)]
+    image = image.float() if image.is_floating_point() else image
+    return [(image.permute(1, 2, 0) if image.shape[0] in (1, 3) else image).numpy()]
+
+
+def view(loader: Any, count: int, epoch: int) -> Viewer:
+    seed = loader._order.seed or 0
+    indices = choose(len(loader.dataset), count, seed, epoch)
+    options = {name: getattr(loader, name) for name in _KEPT}
+    with _undisturbed():
+        plan = make_plan(loader)
+        mixes = plan is not None and plan.soft_labels is not None
+        options.update(seed=seed, sampler=indices, collate_fn=None if mixes else list)
+        with type(loader)(loader.dataset, len(indices), **options) as twin:
+            twin.set_epoch(epoch)
+            batch = next(iter(twin))
+    known = plan.transform if plan is not None and not plan.rest else None
+    classes = getattr(next(iter(leaves(loader.dataset))), "classes", ())
+    viewer = Viewer(known, classes, loader.color == "bgr")
+    for image, target, *_ in zip(*batch) if mixes else batch:
+        if isinstance(target, Mapping):
+            viewer.add(_views(image), None, target)
+        elif getattr(target, "ndim", 0) >= 2:
+            viewer.add(_views(image), None, {"mask": np.asarray(target).squeeze()})
+        else:
+            viewer.add(_views(image), target, {})
+    return viewer
