@@ -17,12 +17,14 @@ import tempfile
 from pathlib import Path
 
 import contenders
+import recipes
 import referee
 import workloads
 from contenders import Contender, Job
 
 CORES = len(os.sched_getaffinity(0))
 PEERS = {peer.name: peer for peer in contenders.peers(CORES)}
+USUAL_PEERS = ["textbook", "tuned"]
 
 
 def at_least(least: int):
@@ -48,13 +50,13 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
     add("folder", type=Path, help="JPEGs, at any depth")
-    add("--recipe", choices=workloads.RECIPES, default="train", help="default: train")
+    add("--recipe", choices=recipes.RECIPES, default="train", help="default: train")
     add("--images", choices=workloads.IMAGES, default="photos", help="default: photos, as they are")
     add("--files", type=at_least(1), help="copies to make (default: by --images and the cores)")
     add("--batch-size", type=at_least(1), help="default: by --images")
     add("--rounds", type=at_least(1), default=5, help="new starts of each loader (default: 5)")
     add("--epochs", type=at_least(2), default=2, help="per round, the first included (default: 2)")
-    add("--peers", type=some_of(*PEERS), default=list(PEERS), help=f"default: {','.join(PEERS)}")
+    add("--peers", type=some_of(*PEERS), default=USUAL_PEERS, help="default: textbook,tuned")
     add("--compilers", type=some_of("gcc", "clang"), default=["gcc"], help="gcc (default),clang")
     add(
         "--variant",
@@ -160,7 +162,8 @@ def describe_machine() -> dict:
         "cores": CORES,
         "kernel": platform.release(),
         "versions": {
-            name: importlib.metadata.version(name) for name in ("torch", "torchvision", "pillow")
+            name: importlib.metadata.version(name)
+            for name in ("torch", "torchvision", "pillow", "albumentations")
         },
     }
 

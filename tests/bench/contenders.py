@@ -1,7 +1,8 @@
 """The loaders that race. Run as a program, this is one of them, obeying referee.py.
 
 A loader is a function of a Job and its own settings. It may import and list the folder, but must
-read no image. It returns a function that gives one epoch's batches, as arrays or tensors.
+read no image. It returns a function that gives one epoch's batches, each a list with an
+array or tensor for each view.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from workloads import NORMALIZE, RECIPES, SIDE
+from recipes import BLUR_TAPS, NORMALIZE, RECIPES, pillow_blur
 
 BUILDS = Path(__file__).resolve().parents[2] / "build"
 
@@ -41,45 +42,75 @@ class Contender:
     candidates: list[dict] = field(default_factory=lambda: [{}])
 
 
-def textbook(job, workers):
-    """PyTorch's ImageNet example: Pillow, ToTensor and Normalize, to float32."""
+def _batches(job, load, views, **options):
+    """A DataLoader in which each of `views` is called on what `load` makes of a path."""
     from torch.utils.data import DataLoader
-    from torchvision import datasets, transforms
-
-    recipe = RECIPES[job.recipe]
-    steps = [*recipe.build(transforms), transforms.ToTensor(), transforms.Normalize(*NORMALIZE)]
-    dataset = datasets.ImageFolder(job.folder, transforms.Compose(steps))
-    loader = DataLoader(dataset, job.batch_size, recipe.shuffle, num_workers=workers)
-    return lambda: (images for images, _ in loader)
-
-
-def tuned(job, workers, prefetch):
-    """torchvision.io and v2 transforms. It stops at uint8, and leaves normalising to a GPU."""
-    from torch.utils.data import DataLoader
-    from torchvision import datasets, io
-    from torchvision.transforms import v2
-
-    recipe = RECIPES[job.recipe]
-    steps = recipe.build(v2)
-
-    def load(path):
-        image = io.decode_jpeg(io.read_file(path), io.ImageReadMode.RGB)
-        for step in steps:
-            image = step(image)
-        # The pixels are interleaved all along. As CHW, stacking them would transpose each image.
-        return image.permute(1, 2, 0)
+    from torchvision.datasets import ImageFolder
 
     warnings.filterwarnings("ignore", "This DataLoader will create")  # more workers than cores
-    loader = DataLoader(
-        datasets.ImageFolder(job.folder, loader=load),
-        job.batch_size,
-        recipe.shuffle,
-        num_workers=workers,
-        prefetch_factor=prefetch,
-        persistent_workers=True,
-        multiprocessing_context="fork",
-    )
+    dataset = ImageFolder(job.folder, lambda image: [view(image) for view in views], loader=load)
+    shuffle = RECIPES[job.recipe].shuffle
+    loader = DataLoader(dataset, job.batch_size, shuffle, multiprocessing_context="fork", **options)
     return lambda: (images for images, _ in loader)
+
+
+def _tuned_batches(job, load, views, workers, prefetch):
+    options = {"num_workers": workers, "prefetch_factor": prefetch, "persistent_workers": True}
+    return _batches(job, load, views, **options)
+
+
+def textbook(job, workers):
+    """PyTorch's ImageNet example: Pillow, ToTensor and Normalize, to float32."""
+    from torchvision import datasets, transforms
+
+    last = [transforms.ToTensor(), transforms.Normalize(*NORMALIZE)]
+    views = RECIPES[job.recipe].torchvision(transforms, pillow_blur)
+    views = [transforms.Compose(steps + last) for steps in views]
+    return _batches(job, datasets.folder.pil_loader, views, num_workers=workers)
+
+
+def tuned(job, **settings):
+    """torchvision.io and v2 transforms. It stops at uint8, and leaves normalising to a GPU."""
+    from torchvision import io, transforms
+    from torchvision.transforms import v2
+
+    def load(path):
+        return io.decode_jpeg(io.read_file(path), io.ImageReadMode.RGB)
+
+    def channels_last(image):
+        """Decoded pixels are interleaved. As CHW, stacking them would transpose each image."""
+        return image.permute(1, 2, 0)
+
+    views = RECIPES[job.recipe].torchvision(v2, lambda sigma: v2.GaussianBlur(BLUR_TAPS, sigma))
+    views = [transforms.Compose([*steps, channels_last]) for steps in views]
+    return _tuned_batches(job, load, views, **settings)
+
+
+def pillow(job, **settings):
+    """The same on Pillow images, on which some of torchvision's steps are faster."""
+    import numpy
+    from torchvision import datasets, transforms
+
+    views = RECIPES[job.recipe].torchvision(transforms, pillow_blur)
+    views = [transforms.Compose([*steps, numpy.array]) for steps in views]
+    return _tuned_batches(job, datasets.folder.pil_loader, views, **settings)
+
+
+def albumentations(job, **settings):
+    """OpenCV decodes, with one thread per worker as the library's manual advises. Also uint8."""
+    import albumentations as library
+    import cv2
+
+    def load(path):
+        return cv2.imread(path, cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION)
+
+    def view(steps):
+        compose = library.Compose(steps)
+        return lambda image: compose(image=image)["image"]
+
+    cv2.setNumThreads(0)
+    views = [view(steps) for steps in RECIPES[job.recipe].albumentations(library)]
+    return _tuned_batches(job, load, views, **settings)
 
 
 def stoker(job, build, flags, keywords):
@@ -97,7 +128,8 @@ def stoker(job, build, flags, keywords):
         sys.exit(line.strip())
 
     recipe = RECIPES[job.recipe]
-    steps = [*recipe.build(ops), ops.Normalize(*NORMALIZE)]
+    views = recipe.torchvision(ops, ops.PillowBlur)
+    steps = [*([ops.Views(views)] if views[1:] else views[0]), ops.Normalize(*NORMALIZE)]
     dataset = ImageFolder(job.folder, socket=socket)
     options = {"batch_size": job.batch_size, "shuffle": recipe.shuffle, "cache": "none", **keywords}
 
@@ -105,30 +137,31 @@ def stoker(job, build, flags, keywords):
     def loader():  # made in the first epoch, since it starts work at once
         return Loader(dataset, steps, socket=socket, **options)
 
-    return lambda: (numpy.from_dlpack(batch.images) for batch in loader())
+    def arrays(batch):
+        return [numpy.from_dlpack(view) for view in (batch.images if views[1:] else [batch.images])]
+
+    return lambda: map(arrays, loader())
 
 
-LOADERS = {loader.__name__: loader for loader in (textbook, tuned, stoker)}
+LOADERS = {loader.__name__: loader for loader in (textbook, tuned, pillow, albumentations, stoker)}
 
 # One thread per worker, and a heap that keeps its pages instead of faulting them in for each image.
 TUNED_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
+    "NO_ALBUMENTATIONS_UPDATE": "1",
     "MALLOC_MMAP_THRESHOLD_": str(1 << 30),
     "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
 }
 
 
 def peers(cores: int) -> list[Contender]:
+    candidates = [
+        {"workers": workers, "prefetch": 4, "environment": TUNED_ENVIRONMENT}
+        for workers in sorted({cores, cores + max(1, cores // 2), 2 * cores})
+    ]
     return [
         Contender("textbook", "textbook", [{"workers": cores}]),
-        Contender(
-            "tuned",
-            "tuned",
-            [
-                {"workers": workers, "prefetch": 4, "environment": TUNED_ENVIRONMENT}
-                for workers in sorted({cores, cores + max(1, cores // 2), 2 * cores})
-            ],
-        ),
+        *(Contender(name, name, candidates) for name in ("tuned", "pillow", "albumentations")),
     ]
 
 
@@ -156,13 +189,14 @@ def main() -> None:
     print("ready", file=answers)
     for _ in sys.stdin:
         count = 0
-        for images in epoch():
-            if sorted(images.shape[1:]) != [3, SIDE, SIDE]:
-                sys.exit(f"a batch has the shape {images.shape}")
-            count += len(images)
+        for views in epoch():
+            shapes = [sorted(images.shape[1:]) for images in views]
+            if shapes != [[3, side, side] for side in RECIPES[job.recipe].sides]:
+                sys.exit(f"a batch has the shapes {shapes}")
+            count += len(views[0])
         if count != job.files:
             sys.exit(f"an epoch had {count} images instead of {job.files}")
-        print(str(images.dtype).removeprefix("torch."), file=answers)
+        print(str(views[0].dtype).removeprefix("torch."), file=answers)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What the contenders race on: recipes, and the sets of files that they are applied to."""
+"""What the contenders race on: the sets of files that the recipes are applied to."""
 
 from __future__ import annotations
 
@@ -11,26 +11,7 @@ from pathlib import Path
 
 from PIL import Image
 
-SIDE = 224
-NORMALIZE = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 CLASSES = 10
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """Steps under torchvision's names, up to Normalize, which each loader adds in its own way."""
-
-    steps: dict[str, tuple]
-    shuffle: bool
-
-    def build(self, library) -> list:
-        return [getattr(library, name)(*arguments) for name, arguments in self.steps.items()]
-
-
-RECIPES = {
-    "train": Recipe({"RandomResizedCrop": (SIDE,), "RandomHorizontalFlip": ()}, shuffle=True),
-    "val": Recipe({"Resize": (256,), "CenterCrop": (SIDE,)}, shuffle=False),
-}
 
 
 def mosaic(tiles: Iterator[Path], width: int, height: int) -> Image.Image:
