@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
-from . import _native, ops
+from . import _native, ops, recipes
 from ._batch import Batch
 from ._datasets import (
     Arrays,
@@ -70,6 +70,7 @@ __all__ = [
     "WebDataset",
     "concat",
     "ops",
+    "recipes",
 ]
 
 # Tracebacks and pickles use the public names.
