@@ -10,11 +10,12 @@ endif
 
 # Tracing comparisons costs more speed than it gains paths.
 fuzz_c_args = fuzz_args + kernels_args + ['-O1', '-fno-sanitize-coverage=trace-cmp']
+jpeg_sources = run_command(list_sources, '../../kernels/jpeg', '*.c', check: true).stdout().split()
 jpeg_fuzz_avx2 = []
 if kernels_x86
   jpeg_fuzz_avx2 = static_library(
     'jpeg_fuzz_avx2',
-    jpeg_avx2_sources,
+    run_command(list_sources, '../../kernels/x86', 'jpeg_*.[cS]', check: true).stdout().split(),
     c_args: fuzz_c_args + avx2_args,
     include_directories: top,
   )

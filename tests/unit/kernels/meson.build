@@ -13,7 +13,8 @@ if kernels_x86 and cc.has_header('simde/x86/avx512.h', required: get_option('tes
   kernels_simde = static_library(
     'kernels_simde',
     kernels_avx512_sources,
-    c_args: kernels_args + avx2_args + ['-Wno-psabi'],
+    # SIMDe adds signed lanes in C, where the instructions wrap.
+    c_args: kernels_args + avx2_args + ['-Wno-psabi', '-fwrapv'],
     include_directories: [top, include_directories('simde', is_system: true)],
     override_options: ['optimization=1'],
   )
