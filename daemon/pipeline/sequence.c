@@ -144,12 +144,15 @@ int sequence_prepare_unordered(struct sequence *sequence, Pb__Operation *const *
                                size_t count, struct outlook *outlook, struct error *err)
 {
     struct size size = outlook->size;
-    unsigned resizes = outlook->planning->resizes;
+    unsigned resizes = outlook->planning->resizes, transposes = outlook->planning->transposes;
     outlook->size = (struct size){0};
     if (sequence_prepare_choices(sequence, operations, count, true, outlook, err) < 0)
         return -1;
     if (outlook->mixed)
         return error_set(err, ERROR_UNSUPPORTED, "it cannot hold a step that mixes samples");
+    if (outlook->has_values && outlook->planning->transposes > transposes)
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "a step of it that transposes could follow erasing or noise on floats");
     if (outlook->planning->resizes == resizes)
         outlook->size = size;
     return 0;

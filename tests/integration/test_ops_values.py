@@ -302,7 +302,6 @@ def test_what_does_not_translate_is_named(folder, steps, cause):
         ([ops.timm.RandomErasing(min_count=3, max_count=2)], "max_count must be between 3"),
         ([ops.GaussianNoise(sigma=-1)], "sigma must be between 0"),
         ([ops.GaussianNoise(mean=200)], "mean must be between -16 and 16"),
-        ([UNIT, ops.GaussianNoise(), ops.albumentations.Transpose(p=1)], "only flips, crops"),
         ([UNIT, ops.GaussianNoise(), ops.albumentations.Normalize()], "cannot follow a step on"),
         ([UNIT, ops.Resize(8)], "Resize cannot follow Normalize"),
         ([UNIT, ops.RandomCrop(8, padding=1)], "cannot pad after Normalize"),
@@ -313,3 +312,17 @@ def test_what_does_not_translate_is_named(folder, steps, cause):
 def test_what_cannot_run_is_named(images, steps, cause):
     with pytest.raises(stoker.Error, match=cause):
         images.run(steps, **FLOATS)
+
+
+@pytest.mark.parametrize("name", ["Transpose", "RandomRotate90", "D4"])
+def test_transposing_values_is_refused_before_any_sample(images, name):
+    turn, noise = getattr(ops.albumentations, name)(), ops.GaussianNoise()
+    for steps in (
+        [noise, turn],
+        [ops.RandomApply([ops.RandomErasing()]), turn],
+        [ops.RandomOrder([turn, noise])],
+    ):
+        with pytest.raises(stoker.UnsupportedError, match="follow erasing or noise on floats"):
+            stoker.Loader(images.dataset, [UNIT, *steps], batch_size=1)
+    made = images.run([UNIT, turn, noise, ops.albumentations.VerticalFlip()], **FLOATS)
+    assert len(made) == len(images.dataset)

@@ -14,6 +14,7 @@ struct planning {
     struct outputs *outputs;
     unsigned steps, random_steps, resizes; /* so far */
     unsigned mixing_steps, sample_steps;   /* of those that hold no others */
+    unsigned transposes;                   /* steps that may, which takes levels */
     struct mixer *mixer;
 };
 

@@ -21,14 +21,20 @@ struct symmetry {
     int count;
 };
 
-static int choose_from(struct symmetry *symmetry, int first, int count, struct outlook *outlook)
+static int choose_from(struct symmetry *symmetry, int first, int count, struct outlook *outlook,
+                       struct error *err)
 {
+    bool transposes = count > 1 || group[first] & TRANSPOSE;
+    if (transposes && outlook->has_values)
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "it cannot follow erasing or noise on floats: put it before");
+    outlook->planning->transposes += transposes;
     *symmetry = (struct symmetry){.choices = group + first, .count = count};
     transpose_dsp_init(&symmetry->dsp, outlook->planning->cpu);
     struct size size = outlook->size, turned = {size.height, size.width};
     if (count > 1)
         outlook_resize(outlook, size.width == size.height ? size : (struct size){0});
-    else if (group[first] & TRANSPOSE)
+    else if (transposes)
         outlook_resize(outlook, turned);
     return 0;
 }
@@ -66,8 +72,8 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
     static int prepare_##name(void *op, const void *message, struct outlook *outlook,         \
                               struct error *err)                                              \
     {                                                                                         \
-        (void)message, (void)err;                                                             \
-        return choose_from(op, first, count, outlook);                                        \
+        (void)message;                                                                        \
+        return choose_from(op, first, count, outlook, err);                                   \
     }                                                                                         \
     OPERATION(albumentations__##name, .size = sizeof(struct symmetry), .random = (count) > 1, \
               .after_normalize = true, .prepare = prepare_##name, .apply = apply)
