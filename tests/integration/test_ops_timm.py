@@ -160,6 +160,7 @@ def test_crops_and_pads_are_timms(images, replay):
         geometry.CenterCropOrPad(50, padding_mode="reflect"),
         geometry.RandomCropOrPad((30, 60), padding_mode="symmetric"),
         geometry.RandomCropOrPad(41, 9),
+        geometry.RandomPad((90, 310), 9),
         geometry.ResizeKeepRatio((30, 40)),
         geometry.ResizeKeepRatio(33, 1, "bicubic", 0.6, (0.7, 2), True, 0.6, (0.5, 2)),
         geometry.ResizeKeepRatio(33, 0.3, "lanczos", 1, random_aspect_prob=1),

@@ -1,5 +1,6 @@
 /* timm's CenterCropOrPad, RandomCropOrPad and RandomPad: each side is cut or padded to its size.
- * The random ones draw how much of that is at the top, and then at the left. */
+ * RandomCropOrPad draws how much of that is at the top and then at the left, and RandomPad the
+ * other way round. */
 #include <math.h>
 
 #include "daemon/pipeline/ops/border.h"
@@ -67,8 +68,11 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
     const struct fit *fit = op;
     struct border border = fit->border;
     struct size in = canvas_size(canvas);
-    share_out(fit, fit->size.height - in.height, draws, &border.top, &border.bottom);
+    if (fit->crops)
+        share_out(fit, fit->size.height - in.height, draws, &border.top, &border.bottom);
     share_out(fit, fit->size.width - in.width, draws, &border.left, &border.right);
+    if (!fit->crops)
+        share_out(fit, fit->size.height - in.height, draws, &border.top, &border.bottom);
     return border_apply(border, canvas, err);
 }
 
