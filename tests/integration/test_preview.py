@@ -12,6 +12,7 @@ from torchvision import transforms as v1
 
 import helpers
 import stoker
+from annotating import make_coco
 from helpers import MEAN, STD
 from stoker import ops
 
@@ -125,3 +126,41 @@ def test_stokerctl_preview(daemon, folder, tmp_path, monkeypatch):
     monkeypatch.setenv("STOKER_PYTHON", str(tmp_path / "absent"))
     result = helpers.stokerctl(*words)
     assert result.returncode == 1 and "$STOKER_PYTHON" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        *map(ops.ConvertBoundingBoxFormat, ("XYWH", "CXCYWH")),
+        *map(ops.albumentations.BboxParams, ("coco", "yolo", "albumentations")),
+    ],
+    ids=lambda step: step.format,
+)
+def test_boxes_are_drawn_alike_in_every_format(daemon, tmp_path, step):
+    dataset = make_coco(tmp_path)
+    plain, converted = (stoker.Loader(dataset, steps, batch_size=1) for steps in ([], [step]))
+    with plain, converted:
+        assert converted.preview().tobytes() == plain.preview().tobytes()
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (stoker.Coco, {}),
+        (stoker.Coco, {"targets": ["boxes"]}),
+        (stoker.Coco, {"targets": ()}),
+        (stoker.Segmentation, {}),
+    ],
+)
+def test_the_torch_loader_draws_the_same_targets(daemon, tmp_path, kind, options):
+    make_coco(tmp_path)
+    dataset = kind(tmp_path, tmp_path / "coco.json").subset([1])
+    ours = [ops.RandomResizedCrop(80, (0.7, 1)), ops.Normalize(MEAN, STD)]
+    theirs = v1.Compose(
+        [v1.RandomResizedCrop(80, (0.7, 1)), v1.ToTensor(), v1.Normalize(MEAN, STD)]
+    )
+    with (
+        stoker.Loader(dataset, ours, batch_size=1, seed=4, **options) as plain,
+        stoker.torch.DataLoader(dataset, transform=theirs, seed=4, **options) as loader,
+    ):
+        assert loader.preview().tobytes() == plain.preview().tobytes()

@@ -32,20 +32,35 @@ def choose(size: int, count: int, seed: int, epoch: int) -> list[int]:
     return [int(index) for index in chosen]
 
 
-def _normalizers(value: Any) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Those in a transform's JSON, last first. All views are taken to be normalised alike."""
+def _last_first(value: Any) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The steps in a transform's JSON. All views are taken to be normalised alike."""
     for step in reversed(value):
         ((name, fields),) = step.items()
-        if name.lower().replace("_", "").endswith(("normalize", "tofloat")):
-            yield name, fields
-        yield from _normalizers(fields.get("transforms", [])[: 1 if name == "views" else None])
+        yield name.lower().replace("_", ""), fields
+        yield from _last_first(fields.get("transforms", [])[: 1 if name == "views" else None])
+
+
+def _corners(boxes: Any, form: str, height: int, width: int) -> NDArray[np.float64]:
+    """Boxes of any of the two libraries' formats, as left, top, right and bottom in pixels."""
+    corners = np.array(np.asarray(boxes), np.float64).reshape(-1, 4)
+    if form in ("cxcywh", "yolo"):
+        corners[:, :2] -= corners[:, 2:] / 2
+    if form in ("cxcywh", "yolo", "xywh", "coco"):
+        corners[:, 2:] += corners[:, :2]
+    if form in ("yolo", "albumentations"):
+        corners *= (width, height, width, height)
+    return corners.round(3)
 
 
 class Viewer:
     """Makes cells of one loader's samples. `transform` is its JSON, or None if that is unknown."""
 
     def __init__(self, transform: str | None, classes: Sequence[object], bgr: bool) -> None:
-        self._normalizers = None if transform is None else list(_normalizers(json.loads(transform)))
+        steps = list(_last_first(json.loads(transform or "[]")))
+        normalizers = [fields for name, fields in steps if name.endswith(("normalize", "tofloat"))]
+        self._normalizers = None if transform is None else normalizers
+        forms = (fields for name, fields in steps if name.endswith(("boxformat", "bboxparams")))
+        self._box_form = next(forms, {"format": "xyxy"})["format"].lower()
         self._classes, self._bgr = classes, bgr
         self._cells: list[Cell] = []
         self._views = 1
@@ -56,7 +71,7 @@ class Viewer:
         text = next((targets[name] for name in ("caption", "txt") if name in targets), "")
         for image in views:
             cell = Cell(self._levels(image), self._caption(label) or str(text))
-            cell.boxes = targets.get("boxes", ())
+            cell.boxes = _corners(targets.get("boxes", ()), self._box_form, *image.shape[:2])
             if "boxes" in targets and "labels" in targets:
                 cell.box_names = [self._name(each) for each in np.asarray(targets["labels"])]
             cell.keypoints, cell.masks = targets.get("keypoints", ()), targets.get("masks", ())
@@ -79,7 +94,7 @@ class Viewer:
         values = np.nan_to_num(image.astype(np.float64))
         if self._normalizers is None and (values.min() < 0 or values.max() > 1):
             values = (values - values.min()) / (np.ptp(values) or 1)
-        for _, fields in self._normalizers or ():
+        for fields in self._normalizers or ():
             order = slice(None, None, -1 if self._bgr else 1)
             mean, std = (
                 np.atleast_1d(fields.get(*each))[order] for each in (("mean", 0), ("std", 1))

@@ -19,6 +19,7 @@ from ._plan import make_plan
 
 _KEPT = (
     "transform",
+    "targets",
     "on_error",
     "decode",
     "color",
@@ -64,6 +65,8 @@ def view(loader: Any, count: int, epoch: int) -> Viewer:
             batch = next(iter(twin))
     known = plan.transform if plan is not None and not plan.rest else None
     classes = getattr(next(iter(leaves(loader.dataset))), "classes", ())
+    if plan is not None and plan.targets:
+        classes = [*["background"] * plan.targets.label_shift, *classes]
     viewer = Viewer(known, classes, loader.color == "bgr")
     for image, target, *_ in zip(*batch) if mixes else batch:
         if isinstance(target, Mapping):

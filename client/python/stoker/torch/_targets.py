@@ -38,7 +38,7 @@ class Targets:
         self.detects = self.kinds != {"mask"}  # so images and targets come as lists
         self._wrapped = keys is not None  # they are to look like those of torchvision's dataset
         self._keys = keys or self.kinds | dataset._annotations.per_object | {"image_id"}
-        self._label_shift = dataset._annotations.label_shift
+        self.label_shift = 0 if self._wrapped else dataset._annotations.label_shift
 
     def _mask(self, mask: Any, dtype: torch.dtype | None) -> torch.Tensor:
         tensor: torch.Tensor = _value(mask)
@@ -53,8 +53,8 @@ class Targets:
         found = {name: columns[name] for name in columns if name in self._keys}
         if "labels" in found and self._wrapped:
             found["labels"] = columns["category_ids"]
-        elif "labels" in found and self._label_shift:
-            found["labels"] = [labels + self._label_shift for labels in found["labels"]]
+        elif "labels" in found and self.label_shift:
+            found["labels"] = [labels + self.label_shift for labels in found["labels"]]
         targets = [dict(zip(found, map(_value, values))) for values in zip(*found.values())]
         for name in found.keys() & {"mask", "masks"} if mask_dtype else ():
             for target in targets:
@@ -69,7 +69,7 @@ class Targets:
 
 def find_targets(files: list[Files], places: Indices | None, chosen: object) -> Targets | None:
     """For the samples at `places` among those of all the `files`. None if the labels are all."""
-    keys = {each.stand_in and each.stand_in.keys for each in files}
+    keys = {each.stand_in.keys if each.stand_in else None for each in files}
     if len(keys) > 1:
         raise UntranslatableError("the ConcatDataset's parts differ in their targets", "match them")
     parts = [each.annotated for each in files if each.annotated is not None]
