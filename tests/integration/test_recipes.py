@@ -7,6 +7,7 @@ import pytest
 import timm.data
 import torch
 from torchvision import transforms as v1
+from torchvision.transforms import v2
 
 import helpers
 import stoker
@@ -15,13 +16,21 @@ from stoker import recipes
 
 # Per recipe: its arguments, the size of each view, and a digest of the first epoch on golden/.
 CASES = {
-    "imagenet_train": ({"size": 32, "auto_augment": "ra", "random_erasing": 0.5}, [32], "@"),
-    "imagenet_eval": ({"size": 28}, [28], "@"),
-    "deit": ({"size": 32, "num_classes": 2}, [32], "@"),
-    "simclr": ({"size": 32}, [32, 32], "@"),
-    "dino": ({"size": 32, "local_size": 16, "local_views": 3}, [32, 32, 16, 16, 16], "@"),
-    "segmentation": ({"size": 40, "base_size": 44}, [40], "@"),
-    "diffusion": ({"size": 24, "random_crop": True, "flip": True}, [24], "@"),
+    "imagenet_train": (
+        {"size": 32, "auto_augment": "ra", "random_erasing": 0.5},
+        [32],
+        "7d5ee0f0f6db",
+    ),
+    "imagenet_eval": ({"size": 28}, [28], "b38ef2ed11ad"),
+    "deit": ({"size": 32, "num_classes": 2}, [32], "2a220f825a39"),
+    "simclr": ({"size": 32}, [32, 32], "052eb4d16c1f"),
+    "dino": (
+        {"size": 32, "local_size": 16, "local_views": 3},
+        [32, 32, 16, 16, 16],
+        "2547ebd92da7",
+    ),
+    "segmentation": ({"size": 40, "base_size": 44}, [40], "752fd8fe10ad"),
+    "diffusion": ({"size": 24, "random_crop": True, "flip": True}, [24], "2f0b4aa5b349"),
 }
 
 
@@ -49,7 +58,8 @@ SOURCES = {
             [
                 v1.RandomResizedCrop(32),
                 v1.RandomHorizontalFlip(),
-                v1.TrivialAugmentWide(interpolation=v1.InterpolationMode.BILINEAR),
+                # v1's rounds Solarize's thresholds differently.
+                v2.TrivialAugmentWide(interpolation=v1.InterpolationMode.BILINEAR),
                 *LAST,
                 v1.RandomErasing(0.3),
             ]

@@ -39,6 +39,7 @@ def upright(r, modes):
         lambda: alb.Resize(*sides(r)),
         lambda: alb.LongestMaxSize(sides(r)[0] + 40),
         lambda: alb.SmallestMaxSize(sides(r)[0]),
+        lambda: alb.RandomScale(twice(r.uniform(-0.3, 0.5)), p=1),
         lambda: alb.HorizontalFlip(p=1),
         lambda: alb.VerticalFlip(p=1),
         lambda: alb.Transpose(p=1),

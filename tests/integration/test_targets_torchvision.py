@@ -61,11 +61,24 @@ def perspective(step, draws, height, width):
     return {"coefficients": v2._geometry._get_perspective_coeffs(corners, pulled)}
 
 
+def zoom_out(step, draws, height, width):
+    draws.skip(1)
+    growth = torch.tensor(draws.uniform(*step.side_range))
+    across, down = (int(side * growth) - side for side in (width, height))
+    left, top = draws.below(across), draws.below(down)
+    return {"padding": [left, top, across - left, down - top]}
+
+
+def one_size(side):
+    return v2.RandomResize(side, side + 1)
+
+
 # The parameters that the daemon draws for steps whose ranges cannot be closed.
 REPLAYS = {
     v2.RandomCrop: random_crop,
     v2.RandomResizedCrop: resized_crop,
     v2.RandomPerspective: perspective,
+    v2.RandomZoomOut: zoom_out,
 }
 
 UPRIGHT = [
@@ -79,6 +92,8 @@ UPRIGHT = [
     lambda r: v2.Pad(r.integers(0, 20, 4).tolist(), fill(r)),
     lambda r: v2.ScaleJitter(tuple(sides(r)), twice(r.uniform(0.8, 1.5))),
     lambda r: v2.RandomShortestSize(sides(r)[0], 150),
+    lambda r: one_size(sides(r)[0]),
+    lambda r: v2.RandomZoomOut(fill(r), (1, 2), p=1),
     lambda r: v2.SanitizeBoundingBoxes(r.uniform(1, 15), r.uniform(1, 300), lambda s: s["places"]),
     lambda r: v2.ClampBoundingBoxes(),
 ]
