@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import ctypes
 import os
 import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -21,15 +23,25 @@ sys.path.insert(0, str(BUILDS / os.environ.get("STOKER_BENCH", "bench-gcc") / "c
 
 import cv2
 import torch
-from operation_cases import CASES, FORMS, NAMES
+from operation_cases import BATCH, BOXES, CASES, FORMS, NAMES
 
 import stoker
+from stoker import ops
 from stoker.ops._translation import Pipeline
 
 SIZES = (224, 224), (500, 375)
 PHOTOS = 8
 ROUNDS = 3
-SECONDS, LEAST_IMAGES = 0.05, 16  # of the source's work in a round
+SECONDS = 0.04  # of the source's work in a round
+LEAST_IMAGES, MOST_SECONDS = 48, 0.4  # for those whose time depends on their draws
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+# The daemon puts off whatever it can. Erasing a pixel or two has it make the whole image.
+MAKE = ops.RandomErasing(1, scale=(1e-4, 1e-4), ratio=(1, 1))
+DISCARD = ops.CenterCrop(1)
+
+# For steps that are not translated one by one: the same words, with Stoker's classes.
+OUR_NAMES = {"v2": ops, "timm": ops.timm, "pillow_blur": ops.PillowBlur}
 
 
 @contextlib.contextmanager
@@ -47,49 +59,68 @@ def one_thread_daemon():
                 daemon.terminate()
 
 
+def steps_for(text: str, form: str) -> tuple[list, list, str]:
+    """The daemon's steps with and without the operation, and the type that they deliver."""
+    pipeline = Pipeline()
+    for transform in FORMS[form].before:
+        pipeline.translate(transform)
+    pipeline.settle()
+    before = list(pipeline.steps)
+    if form == "batch":  # mixing is a part of the delivery
+        return [*before, eval(text, OUR_NAMES)], before, pipeline.dtype
+    if text.startswith("pillow_blur"):
+        pipeline.add(eval(text, OUR_NAMES))
+    else:
+        pipeline.translate(eval(text, NAMES))
+    pipeline.settle()
+    start, end = [*before, MAKE], [MAKE, DISCARD]
+    return [*start, *pipeline.steps[len(before) :], *end], [*start, *end], pipeline.dtype or "uint8"
+
+
 class Timer:
-    """Seconds of CPU time per image, for images that lie decoded in memory."""
+    """Seconds of CPU time per image, from one that lies decoded in memory to another."""
 
     def __init__(self, images: list[Image.Image], socket: str, clock) -> None:
         self._images, self._socket, self._clock = images, socket, clock
-        self._dataset = stoker.Arrays(np.stack(images), [0] * len(images))
+        self._plain = stoker.Arrays(np.stack(images), [0] * len(images))
+        self._with_boxes = self._plain.annotate(boxes=[BOXES] * len(images))
 
-    def compare(self, transform, forms: tuple[str, ...]) -> tuple[float, float]:
-        """The source's time in the fastest of these forms, and the daemon's in the first."""
-        before = FORMS[forms[0]].before
-        rounds = [
-            (
-                min(self._source(transform, FORMS[form]) for form in forms),
-                self._daemon([*before, transform]),
-                self._daemon(before),
-            )
-            for _ in range(ROUNDS)
-        ]
-        source, with_it, without = map(min, zip(*rounds))
-        return source, max(with_it - without, 0)
+    def compare(self, text: str, forms: tuple[str, ...]) -> tuple[float, float]:
+        """The source's time in the fastest of these forms, and the daemon's in the slowest."""
+        sources, ours = zip(*(self._both(text, form) for form in forms))
+        return min(sources), max(ours)
 
-    def _source(self, transform, form) -> float:
-        inputs = [form.make(image) for image in self._images]
-        count, start = 0, time.process_time()
-        while count < LEAST_IMAGES or time.process_time() - start < SECONDS:
+    def _both(self, text: str, form: str) -> tuple[float, float]:
+        transform, (with_it, without, dtype) = eval(text, NAMES), steps_for(text, form)
+        inputs = [FORMS[form].make(image) for image in self._images]
+        dataset = self._with_boxes if form == "boxes" else self._plain
+        rounds = []
+        for _ in range(ROUNDS):
+            source = self._source(transform, FORMS[form], inputs)
+            count = min(max(int(SECONDS / source), LEAST_IMAGES), 256) // BATCH * BATCH
+            times = (self._daemon(dataset, steps, dtype, count) for steps in (with_it, without))
+            rounds.append((source, *times))
+        source, total, idle = map(min, zip(*rounds))
+        return source, max(total - idle, 0)
+
+    def _source(self, transform, form, inputs: list) -> float:
+        count, spent, start = 0, 0.0, time.process_time()
+        while spent < (SECONDS if count * form.images >= LEAST_IMAGES else MOST_SECONDS):
             form.call(transform, inputs[count % PHOTOS])
-            count += 1
-        return (time.process_time() - start) / count
+            count, spent = count + 1, time.process_time() - start
+        return spent / count / form.images
 
-    def _daemon(self, transforms: list) -> float:
-        pipeline = Pipeline()
-        for transform in transforms:
-            pipeline.translate(transform)
-        pipeline.settle()
-        order = list(range(PHOTOS)) * 24
-        options = {"dtype": pipeline.dtype or "uint8", "layout": "NCHW", "socket": self._socket}
-        options.update(batch_size=4, sampler=order, ragged=True)
-        with stoker.Loader(self._dataset, pipeline.steps, **options) as loader:
-            for _ in range(2):  # the first pass gets the slots
+    def _daemon(self, dataset, steps: list, dtype: str, count: int) -> float:
+        order = [index % PHOTOS for index in range(4 * BATCH)]  # to get the slots
+        options = {"dtype": dtype, "layout": "NCHW", "socket": self._socket, "sampler": order}
+        with stoker.Loader(dataset, steps, batch_size=BATCH, **options) as loader:
+            for _ in range(2):
                 start = self._clock()
                 for _ in loader:
                     pass
-            return (self._clock() - start) / len(order)
+                spent = self._clock() - start
+                order[:] = [index % PHOTOS for index in range(count)]
+        return spent / count
 
 
 def main() -> None:
@@ -100,6 +131,9 @@ def main() -> None:
     paths = find_photos(arguments.folder)[:PHOTOS]
     if len(paths) < PHOTOS:
         parser.error(f"{arguments.folder} has fewer than {PHOTOS} JPEGs")
+    for option in M_TRIM_THRESHOLD, M_MMAP_THRESHOLD:  # so that the sources' heap keeps its pages
+        ctypes.CDLL(None).mallopt(option, 1 << 30)
+    warnings.simplefilter("ignore")
     cv2.setNumThreads(0)
     torch.set_num_threads(1)
     photos = [Image.open(path).convert("RGB") for path in paths]
@@ -110,8 +144,7 @@ def main() -> None:
         for text, forms in CASES.items():
             if arguments.words and not any(word in text for word in arguments.words):
                 continue
-            transform = eval(text, NAMES)
-            times = [each for timer in timers for each in timer.compare(transform, forms)]
+            times = [each for timer in timers for each in timer.compare(text, forms)]
             print(f"| `{text}` |", " | ".join(f"{1e6 * t:,.0f}" for t in times), "|", flush=True)
 
 
