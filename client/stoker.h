@@ -250,12 +250,16 @@ void stoker_loader_free(stoker_loader *loader);
  *
  * A batch is a list of named tensors: "images", then per sample "labels" and "indices" (int64) and
  * "valid" (bool). With `ragged`, there is one three-dimensional "images" tensor per sample, in
- * order. Tensors are contiguous, writable, aligned to 256 bytes, and live as long as the batch.
+ * order. With several views, the "images" of each follow those of the one before. Tensors are
+ * contiguous, writable, aligned to 256 bytes, and live as long as the batch.
  *
- * With a CUDA device the images lie in its primary context, complete for any stream, and the other
- * tensors stay on the host. GPU work on a batch may still be queued when its last reference goes:
- * stoker_loader_next() and stoker_loader_free() put a fence behind it before the memory is reused.
- * A fence invalidates a graph capture that is under way. */
+ * A step that mixes samples adds "partners" (int64 [n]) and "weights" (float32 [n, 2]), BucketCrop
+ * adds "conditioning" (int64 [n, 6]), and annotations add those that proto/annotations.h lists.
+ *
+ * With a CUDA device images and masks lie in its primary context, complete for any stream, and the
+ * other tensors stay on the host. GPU work on a batch may still be queued when its last reference
+ * goes: stoker_loader_next() and stoker_loader_free() put a fence behind it before the memory is
+ * reused. A fence invalidates a graph capture that is under way. */
 
 size_t stoker_batch_tensor_count(const stoker_batch *batch);
 const stoker_tensor *stoker_batch_tensor(const stoker_batch *batch, size_t index);
