@@ -9,8 +9,6 @@ if not check.found()
   subdir_done()
 endif
 
-if cuda_headers.found()
-  subdir('cuda_driver')
-endif
+subdir('cuda_driver')
 subdir('unit')
 subdir('fuzz')

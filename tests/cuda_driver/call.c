@@ -1,5 +1,6 @@
 /* The frame around every call: counting, the checks that many calls share, and injected faults.
  * Also what happens to the driver at the first call, at fork and at exit. */
+#include "tests/cuda_driver/executor/executor.h"
 #include "tests/cuda_driver/memory.h"
 #include "tests/cuda_driver/stream.h"
 
@@ -7,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 struct driver driver = {.lock = PTHREAD_MUTEX_INITIALIZER, .progress = PTHREAD_COND_INITIALIZER};
 
@@ -17,6 +19,7 @@ static _Thread_local struct {
     const char *function;
     CUresult after_release;
     uint64_t number;
+    int64_t host_function_time;
     bool in_host_function;
 } thread;
 
@@ -46,32 +49,52 @@ static struct fault parse_fault(const struct counter *counter)
     return fault;
 }
 
-static void set_fault(const char *function, const char *fault)
+static void set_fault(struct counter *counter, const char *fault)
 {
-    for (size_t i = 0; i < COUNT_FUNCTIONS + function_count(); i++) {
-        struct counter *counter = &counters[i];
-        if ((i != COUNT_CALLS && i < COUNT_FUNCTIONS) || strcmp(counter->name, function) != 0)
-            continue;
-        if (counter->fault[0])
-            die("%s has two faults", function);
-        snprintf(counter->fault, sizeof counter->fault, "%s", fault);
-        parse_fault(counter);
-        return;
-    }
+    if (counter->fault[0])
+        die("%s has two faults", counter->name);
+    snprintf(counter->fault, sizeof counter->fault, "%s", fault);
+    parse_fault(counter);
+}
+
+static struct counter *function_counter(const char *function)
+{
+    for (size_t i = 0; i < COUNT_FUNCTIONS + function_count(); i++)
+        if ((i == COUNT_CALLS || i >= COUNT_FUNCTIONS) && strcmp(counters[i].name, function) == 0)
+            return &counters[i];
     die("no function is called %s (give the exported name, with any _v2)", function);
 }
 
-static void read_faults(const char *variable, const char *fallback)
+static struct counter *kernel_counter(const char *kernel)
+{
+    for (size_t i = 0; kernel_codes[i].name; i++)
+        if (strcmp(kernel_codes[i].name, kernel) == 0)
+            return &kernel_counters[i];
+    die("no kernel is called %s (give the name without stoker_)", kernel);
+}
+
+static void read_faults(const char *variable, struct counter *(*find)(const char *name),
+                        const char *fallback)
 {
     const char *text = getenv(variable);
     if (!text || !*text)
         return;
     char *copy = strdup(text);
     for (char *rest = copy, *item; (item = strsep(&rest, ","));) {
-        const char *function = strsep(&item, ":");
-        set_fault(function, item ? item : fallback);
+        struct counter *counter = find(strsep(&item, ":"));
+        set_fault(counter, item ? item : fallback);
     }
     free(copy);
+}
+
+static void read_skipped_barrier(void)
+{
+    const char *text = getenv("STANDIN_SKIP_BARRIER");
+    if (!text || !*text)
+        return;
+    if (!is_barrier_name(text) || strlen(text) >= sizeof counters->fault)
+        die("STANDIN_SKIP_BARRIER=%s is not FILE:LINE, without a folder", text);
+    snprintf(counters[COUNT_SKIPPED_BARRIERS].fault, sizeof counters->fault, "%s", text);
 }
 
 static void start(void)
@@ -82,8 +105,10 @@ static void start(void)
     const char *only = getenv("STANDIN_ONLY");
     if (only && *only && strcmp(only, program_invocation_short_name) != 0)
         return;
-    read_faults("STANDIN_FAIL", "1");
-    read_faults("STANDIN_SKIP", "1+:SUCCESS");
+    read_faults("STANDIN_FAIL", function_counter, "1");
+    read_faults("STANDIN_SKIP", function_counter, "1+:SUCCESS");
+    read_faults("STANDIN_CORRUPT", kernel_counter, "1+");
+    read_skipped_barrier();
 }
 
 static bool fault_is_due(const struct counter *counter, struct fault *fault)
@@ -92,6 +117,12 @@ static bool fault_is_due(const struct counter *counter, struct fault *fault)
         return false;
     *fault = parse_fault(counter);
     return fault->onwards ? counter->value >= fault->call : counter->value == fault->call;
+}
+
+bool counter_is_due(const struct counter *counter)
+{
+    struct fault fault;
+    return fault_is_due(counter, &fault);
 }
 
 static bool has(unsigned flags, unsigned wanted)
@@ -126,12 +157,12 @@ static struct call inject(const struct fault *fault, const struct counter *count
         driver.sticky = fault->error;
     /* A caller can do nothing about a failed release, so it must not be blamed for a leak. */
     thread.after_release = fault->error;
-    return (struct call){!fault->error || !has(flags, RELEASES), fault->error};
+    return (struct call){.finished = !fault->error || !has(flags, RELEASES),
+                         .result = fault->error};
 }
 
-struct call call_enter(const char *const *name, unsigned flags)
+static struct call admit(const char *const *name, unsigned flags)
 {
-    pthread_mutex_lock(&driver.lock);
     if (!driver.started)
         start();
     thread.function = *name;
@@ -145,18 +176,27 @@ struct call call_enter(const char *const *name, unsigned flags)
 
     CUresult refusal = check_caller(flags);
     if (refusal)
-        return (struct call){true, refusal};
+        return (struct call){.finished = true, .result = refusal};
     struct fault fault;
     if (fault_is_due(own, &fault))
         return inject(&fault, own, flags);
     if (all && fault_is_due(all, &fault))
         return inject(&fault, all, flags);
-    return (struct call){false, CUDA_SUCCESS};
+    return (struct call){.finished = false};
+}
+
+struct call call_enter(const char *const *name, unsigned flags)
+{
+    int64_t began = thread_time();
+    pthread_mutex_lock(&driver.lock);
+    struct call call = admit(name, flags);
+    call.began = began;
+    return call;
 }
 
 void call_leave(struct call *call)
 {
-    (void)call;
+    counters[COUNT_CPU_TIME].value += thread_time() - call->began;
     pthread_mutex_unlock(&driver.lock);
 }
 
@@ -178,11 +218,20 @@ uint64_t thread_number(void)
     return thread.number;
 }
 
+int64_t thread_time(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec - thread.host_function_time;
+}
+
 void call_host_function(CUhostFn function, void *data)
 {
     thread.in_host_function = true;
     pthread_mutex_unlock(&driver.lock);
+    int64_t began = thread_time();
     function(data);
+    thread.host_function_time += thread_time() - began;
     pthread_mutex_lock(&driver.lock);
     thread.in_host_function = false;
 }

@@ -42,6 +42,13 @@ static void run_fill(struct work *work)
     memset(work->target, (int)work->value, work->size);
 }
 
+static void run_fill_words(struct work *work)
+{
+    uint32_t *words = work->target;
+    for (size_t i = 0; i < work->size / sizeof *words; i++)
+        words[i] = work->value;
+}
+
 static CUresult submit_and_wait(struct stream *stream, const struct work *work)
 {
     TRY(capture_check_wait(stream));
@@ -128,14 +135,27 @@ CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr target, CUdeviceptr source, size_t siz
     return work_submit(stream, &work);
 }
 
-CUresult cuMemsetD8Async(CUdeviceptr target, unsigned char value, size_t size, CUstream handle)
+static CUresult fill(CUdeviceptr target, struct work work, CUstream handle)
 {
-    ENTER(IN_CONTEXT);
     struct stream *stream;
     TRY(stream_find(handle, &stream));
-    if (!size)
+    if (!work.size)
         return CUDA_SUCCESS;
-    struct work work = {.run = run_fill, .slow = true, .size = size, .value = value};
-    TRY(device_resolve(target, size, stream->object.gpu, WRITE, &work.target));
+    work.slow = true;
+    TRY(device_resolve(target, work.size, stream->object.gpu, WRITE, &work.target));
     return work_submit(stream, &work);
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr target, unsigned char value, size_t size, CUstream stream)
+{
+    ENTER(IN_CONTEXT);
+    return fill(target, (struct work){.run = run_fill, .size = size, .value = value}, stream);
+}
+
+CUresult cuMemsetD32Async(CUdeviceptr target, unsigned value, size_t count, CUstream stream)
+{
+    ENTER(IN_CONTEXT);
+    REQUIRE(target % sizeof value == 0 && count <= SIZE_MAX / sizeof value);
+    struct work work = {.run = run_fill_words, .size = count * sizeof value, .value = value};
+    return fill(target, work, stream);
 }

@@ -77,6 +77,7 @@ enum call_flags {
 struct call {
     bool finished; /* refused, failed on request or skipped */
     CUresult result;
+    int64_t began; /* thread_time() */
 };
 
 struct call call_enter(const char *const *name, unsigned flags);
@@ -97,6 +98,11 @@ const char *call_name(void);
 uint64_t thread_number(void);
 /* Runs a program's host function without the lock, and refuses the calls that it makes. */
 void call_host_function(CUhostFn function, void *data);
+/* The CPU time that this thread has used, in nanoseconds, but for a program's host functions. */
+int64_t thread_time(void);
+
+struct counter;
+bool counter_is_due(const struct counter *counter);
 
 /* errors.c */
 
@@ -127,7 +133,8 @@ enum kind {
     ALLOCATION,
     PINNED,
     REGISTRATION,
-    LAST_OWNED_KIND = REGISTRATION,
+    MODULE,
+    LAST_OWNED_KIND = MODULE,
     GRAPH,
     HANDLE,
     MAPPING,
@@ -190,11 +197,14 @@ struct counter {
 enum counter_index {
     COUNT_CALLS,
     COUNT_QUEUED,
+    COUNT_CPU_TIME,
+    COUNT_SKIPPED_BARRIERS, /* its fault names the barrier */
     COUNT_CONTEXTS,
     COUNT_OBJECTS = COUNT_CONTEXTS + MAX_GPUS,
     COUNT_FUNCTIONS = COUNT_OBJECTS + KINDS,
 };
 
 extern struct counter *counters;
+extern struct counter *kernel_counters; /* launches, for each of kernel_codes */
 
 void report_start(const char *const *functions, size_t count);

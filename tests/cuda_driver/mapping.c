@@ -1,10 +1,14 @@
 /* Device addresses: reservations, what is mapped into them, and cuMemAlloc, which is both. */
+#include "tests/cuda_driver/executor/sanitizer.h"
 #include "tests/cuda_driver/ledger.h"
 #include "tests/cuda_driver/memory.h"
 #include "tests/cuda_driver/stream.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
+
+/* Nothing lies this near to a shadow. With ASan, that is as far as a 32-bit offset reaches. */
+#define MARGIN ((size_t)(WITH_ASAN ? 1ULL << 32 : 1 << 16))
 
 /* A RESERVATION, a MAPPING or an ALLOCATION. */
 struct range {
@@ -27,11 +31,18 @@ static size_t round_up(size_t value, size_t unit)
     return (value + unit - 1) / unit * unit;
 }
 
+/* The rest of an allocation's last page. */
+static size_t slack(const struct range *range)
+{
+    return round_up(range->object.size, getpagesize()) - range->object.size;
+}
+
 static void dispose_range(struct object *object)
 {
     struct range *range = (struct range *)object;
     if (range->hold)
         work_check_unused(range->shadow, object->size);
+    ASAN_UNPOISON_MEMORY_REGION(range->shadow + object->size, slack(range));
     if (range->block)
         munmap(range->block, range->block_size);
     else
@@ -54,12 +65,12 @@ static struct range *reserve(enum kind kind, int gpu, size_t size, size_t alignm
 {
     if (size > 1ULL << 44 || alignment > 1ULL << 44)
         return NULL;
-    size_t half = round_up(size, getpagesize()), block_size = 2 * half + alignment;
+    size_t half = round_up(size, getpagesize()), block_size = 2 * (MARGIN + half) + alignment;
     char *block = map_nothing(NULL, block_size);
     if (block == MAP_FAILED)
         return NULL;
-    uintptr_t address = round_up((uintptr_t)block + half, alignment);
-    struct range *range = new_range(kind, gpu, address, size, block);
+    uintptr_t address = round_up((uintptr_t)block + 2 * MARGIN + half, alignment);
+    struct range *range = new_range(kind, gpu, address, size, block + MARGIN);
     range->block = block;
     range->block_size = block_size;
     return range;
@@ -72,6 +83,7 @@ static CUresult attach(struct range *range, const struct physical *physical)
     if (mmap(range->shadow, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, physical->bytes,
              0) != MAP_FAILED) {
         madvise(range->shadow, size, MADV_DONTFORK);
+        ASAN_POISON_MEMORY_REGION(range->shadow + size, slack(range));
         range->hold = ledger_hold(physical->claim);
     }
     if (range->hold)
@@ -89,6 +101,15 @@ static CUresult bad_range(CUdeviceptr address, size_t size, const char *problem)
 bool is_device_address(uintptr_t address, size_t size)
 {
     return object_at(RESERVATION, address, size) || object_at(ALLOCATION, address, size);
+}
+
+CUdeviceptr device_extent(CUdeviceptr address, size_t *size)
+{
+    const struct object *object = object_at(ALLOCATION, address, 1);
+    if (!object)
+        object = object_at(MAPPING, address, 1);
+    *size = object ? object->size : 1;
+    return object ? object->address : address;
 }
 
 static uintptr_t range_end(const struct range *range)

@@ -32,6 +32,8 @@ void exports_report_leaks(void);
 /* Where work on `gpu` finds a range of device memory, if it may use it in that way. */
 CUresult device_resolve(CUdeviceptr address, size_t size, int gpu, CUmemAccess_flags access,
                         void **bytes);
+/* The start and size of the allocation or mapping around an address, or else of that one byte. */
+CUdeviceptr device_extent(CUdeviceptr address, size_t *size);
 bool is_device_address(uintptr_t address, size_t size);
 
 /* pinned.c */

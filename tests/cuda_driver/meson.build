@@ -1,3 +1,8 @@
+subdir('executor')
+if not cuda_headers.found()
+  subdir_done()
+endif
+
 # The stand-in libcuda.so.1: see README.md. Never installed.
 standin_sources = files(
   'call.c',
@@ -7,9 +12,12 @@ standin_sources = files(
   'device.c',
   'errors.c',
   'event.c',
+  'fatbin.c',
   'handle.c',
+  'launch.c',
   'ledger.c',
   'mapping.c',
+  'module.c',
   'object.c',
   'pinned.c',
   'report.c',
@@ -33,6 +41,7 @@ standin = shared_library(
   'cuda',
   standin_sources,
   c_args: '-DSTANDIN_VERSION=13000',
+  link_with: executor,
   kwargs: standin_options,
 )
 subdir('old')
@@ -52,6 +61,35 @@ test(
   'CUDA stand-in',
   check_standin,
   depends: standin_old,
+  suite: 'threads',
+  env: {'TSAN_OPTIONS': 'atexit_sleep_ms=0'},
+  timeout: 300,
+)
+
+# The same driver, with toy kernels in place of Stoker's.
+toys = static_library(
+  'toys',
+  ['check/toys.c', scheduler_sources],
+  c_args: executor_args,
+  include_directories: top,
+  pic: true,
+)
+standin_toys = shared_library(
+  'cuda_toys',
+  objects: standin.extract_all_objects(recursive: false),
+  link_with: toys,
+  kwargs: standin_options,
+)
+check_launches = executable(
+  'check_launches',
+  files('check/executor.c', 'check/kernels.c', 'check/support.c'),
+  include_directories: top,
+  link_with: [standin_toys, toys],
+  dependencies: [check, cuda_headers, threads],
+)
+test(
+  'CUDA stand-in kernels',
+  check_launches,
   suite: 'threads',
   env: {'TSAN_OPTIONS': 'atexit_sleep_ms=0'},
   timeout: 300,

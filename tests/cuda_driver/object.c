@@ -13,6 +13,7 @@ const char *kind_name(enum kind kind)
         [PINNED] = "pinned",   [REGISTRATION] = "registration",
         [GRAPH] = "graph",     [HANDLE] = "handle",
         [MAPPING] = "mapping", [RESERVATION] = "reservation",
+        [MODULE] = "module",
     };
     return names[kind];
 }

@@ -1,6 +1,7 @@
 /* What a test can see of this process: PID.report, a line per finding, and PID.state, live
  * counters. The state file stays locked for as long as the process lives. */
 #include "tests/cuda_driver/driver.h"
+#include "tests/cuda_driver/executor/executor.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,7 +14,7 @@
 
 _Static_assert(sizeof(struct counter) == 128, "standin.py reads this layout");
 
-struct counter *counters;
+struct counter *counters, *kernel_counters;
 
 static void own_path(char path[PATH_MAX], const char *suffix)
 {
@@ -72,6 +73,8 @@ static void name_counters(const char *const *functions, size_t count)
     const size_t size = sizeof counters->name;
     snprintf(counters[COUNT_CALLS].name, size, "*");
     snprintf(counters[COUNT_QUEUED].name, size, "queued");
+    snprintf(counters[COUNT_CPU_TIME].name, size, "time");
+    snprintf(counters[COUNT_SKIPPED_BARRIERS].name, size, "skipped-barriers");
     for (int gpu = 0; gpu < MAX_GPUS; gpu++)
         snprintf(counters[COUNT_CONTEXTS + gpu].name, size, "context.%d", gpu);
     for (int kind = 0; kind < KINDS; kind++)
@@ -80,11 +83,16 @@ static void name_counters(const char *const *functions, size_t count)
         snprintf(counters[COUNT_FUNCTIONS + i].name, size, "%s", functions[i]);
     snprintf(counters[COUNT_FUNCTIONS + count].name, size, "program.%s",
              program_invocation_short_name);
+    kernel_counters = &counters[COUNT_FUNCTIONS + count + 1];
+    for (size_t i = 0; kernel_codes[i].name; i++)
+        snprintf(kernel_counters[i].name, size, "kernel.%s", kernel_codes[i].name);
 }
 
 void report_start(const char *const *functions, size_t count)
 {
     size_t size = (COUNT_FUNCTIONS + count + 1) * sizeof *counters;
+    for (size_t i = 0; kernel_codes[i].name; i++)
+        size += sizeof *counters;
     if (!driver.settings.folder) {
         counters = must_allocate(size);
         name_counters(functions, count);

@@ -19,8 +19,10 @@ _COUNTER = struct.Struct("48sq72s")  # struct counter in driver.h
 _FAULT_OFFSET = 56
 _FLOCK = struct.Struct("hhqqi4x")
 
-_NUMBERS = {"gpus", "memory", "version", "capability", "granularity", "seed", "only"}
-_LISTS = {"exclusive", "prohibited", "no_vmm", "no_export", "fail", "skip"}
+_NUMBERS = {"gpus", "memory", "version", "capability", "granularity", "seed"}
+_TEXTS = {"only", "skip_barrier"}
+_LISTS = {"exclusive", "prohibited", "no_vmm", "no_export", "fail", "skip", "corrupt"}
+_SETTINGS = _NUMBERS | _TEXTS | _LISTS
 
 
 def library_folder(build: str | os.PathLike[str], old: bool = False) -> Path:
@@ -120,6 +122,21 @@ class Process:
         """Unfinished pieces of work, over all streams."""
         return self._counters()["queued"]
 
+    @property
+    def launches(self) -> dict[str, int]:
+        """How often it launched each kernel, for those that it did. Names are without stoker_."""
+        return {name: count for name, count in self._group("kernel.").items() if count}
+
+    @property
+    def cpu_time(self) -> float:
+        """The seconds of its CPU time that were the stand-in's, in finished calls and work."""
+        return self._counters()["time"] / 1e9
+
+    @property
+    def skipped_barriers(self) -> int:
+        """How often a thread has passed a barrier that it was told to skip."""
+        return self._counters()["skipped-barriers"]
+
     def each_fault(self, error: str = "UNKNOWN", most: int | None = None) -> Iterator[str]:
         """A `fail` item for each call that it made, or for the first `most` of each function."""
         for function, count in sorted(self.calls.items()):
@@ -148,6 +165,14 @@ class Process:
         """Takes the function's fault away."""
         self._set_fault(function, b"")
 
+    def skip_barrier(self, barrier: str | None) -> None:
+        """In later launches this barrier, such as "render.cu:57", does nothing. None ends that."""
+        self._set_fault("skipped-barriers", (barrier or "").encode())
+
+    def corrupt(self, kernel: str, on: bool = True) -> None:
+        """Later launches of the kernel get one byte wrong."""
+        self._set_fault(f"kernel.{kernel}", b"1+" if on else b"")
+
     def _set_fault(self, function: str, text: bytes) -> None:
         offset = list(self._counters()).index(function) * _COUNTER.size + _FAULT_OFFSET
         with self._path.open("r+b", buffering=0) as file:
@@ -161,7 +186,8 @@ class Standin:
     """One machine with fake GPUs. All processes that get its environment share them.
 
     Settings are README.md's variables in lower case and without STANDIN_, and also `delay` in
-    seconds, `old` for the driver without cuCtxRecordEvent, and `visible` for CUDA_VISIBLE_DEVICES.
+    seconds, `old` for the driver without cuCtxRecordEvent, `build` for another build folder's
+    driver, and `visible` for CUDA_VISIBLE_DEVICES.
     """
 
     def __init__(
@@ -177,12 +203,12 @@ class Standin:
     def environment(self, **overrides: Any) -> dict[str, str]:
         """Variables to lay over os.environ for a new process. Unused ones are there, and empty."""
         settings = {**self._settings, **overrides}
-        library = library_folder(self._build, settings.pop("old", False))
+        library = library_folder(settings.pop("build", self._build), settings.pop("old", False))
         delay = settings.pop("delay", None)
         visible = settings.pop("visible", None)
         if visible is None:  # the machine's own value would be about its real GPUs
             visible = range(settings.get("gpus", 1))
-        if unknown := settings.keys() - _NUMBERS - _LISTS:
+        if unknown := settings.keys() - _SETTINGS:
             raise TypeError(f"the stand-in has no setting {sorted(unknown)}")
         search = [str(library), os.environ.get("LD_LIBRARY_PATH")]
         return {
@@ -190,7 +216,7 @@ class Standin:
             "CUDA_VISIBLE_DEVICES": _text(visible),
             "STANDIN_DIR": str(self.folder),
             "STANDIN_DELAY_US": "" if delay is None else str(round(delay * 1e6)),
-            **{f"STANDIN_{name.upper()}": _text(settings.get(name)) for name in _NUMBERS | _LISTS},
+            **{f"STANDIN_{name.upper()}": _text(settings.get(name)) for name in _SETTINGS},
         }
 
     def process(self, pid: int) -> Process | None:

@@ -40,9 +40,11 @@ struct work {
     void *target;
     const void *source;
     size_t size;
-    void *staging; /* freed with the work */
+    size_t source_size; /* if it is not `size` */
+    uint64_t module;    /* a kernel's */
+    void *staging;      /* freed with the work */
     bool pinned_source;
-    uint64_t value; /* the digest of a pinned source, or the byte to fill with */
+    uint64_t value; /* the digest of a pinned source, or what to fill with */
     CUhostFn function;
     void *data;
 
@@ -73,6 +75,11 @@ struct fence fence_context(int gpu);
 bool fence_is_done(struct fence fence);
 /* Lets go of the lock, so any object may be gone afterwards. */
 CUresult fence_wait(struct fence fence);
+
+/* launch.c */
+
+/* Until no kernel is in the middle of running. It keeps the lock, so no other can start. */
+void kernels_wait(void);
 
 /* capture.c. A check that fails invalidates the captures in its way. */
 

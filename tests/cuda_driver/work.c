@@ -91,6 +91,7 @@ static void *run_stream(void *first)
 {
     pthread_mutex_lock(&driver.lock);
     uint64_t stream = ((struct work *)first)->place.stream;
+    int64_t counted = 0;
     for (struct work *work; (work = first_on(stream));) {
         while (!is_ready(work))
             pthread_cond_wait(&driver.progress, &driver.lock);
@@ -98,6 +99,9 @@ static void *run_stream(void *first)
             pause_unlocked(work->delay_us);
         if (work->run && is_running())
             work->run(work);
+        int64_t used = thread_time();
+        counters[COUNT_CPU_TIME].value += used - counted;
+        counted = used;
         finish(work);
     }
     pthread_mutex_unlock(&driver.lock);
@@ -152,15 +156,19 @@ CUresult work_submit(struct stream *stream, const struct work *description)
     return CUDA_SUCCESS;
 }
 
-static bool uses(const struct work *work, const void *operand, const void *memory, size_t size)
+static bool uses(const struct work *work, uintptr_t memory, size_t size)
 {
-    return operand && ranges_overlap((uintptr_t)operand, work->size, (uintptr_t)memory, size);
+    size_t source_size = work->source_size ? work->source_size : work->size;
+    return (work->source && ranges_overlap((uintptr_t)work->source, source_size, memory, size)) ||
+           (work->target && ranges_overlap((uintptr_t)work->target, work->size, memory, size));
 }
 
 void work_check_unused(const void *memory, size_t size)
 {
     for (const struct work *work = queue; work && !driver.sticky; work = work->next)
-        if (uses(work, work->source, memory, size) || uses(work, work->target, memory, size))
+        if (uses(work, (uintptr_t)memory, size))
             driver.sticky = violation(CUDA_ERROR_ILLEGAL_ADDRESS, "in-use",
                                       "a queued %s still needs the memory", work->creator);
+    if (driver.sticky)
+        kernels_wait();
 }

@@ -10,6 +10,7 @@ import os
 import pickle
 import sys
 import types
+from pathlib import Path
 
 import pytest
 
@@ -92,6 +93,10 @@ class Machine(standin.Standin):
         return {**os.environ, "STOKER_CUDA_UPLOAD": "", **self.environment(**settings)}
 
     def daemon(self, threads=2, **settings):
+        if os.environ.get("STOKER_DAEMON"):  # so that a sanitizer sees the kernels too
+            build = Path(helpers.program("stokerd")).parent
+            assert standin.is_built(build), f"the stand-in CUDA driver is not built in {build}"
+            settings = {"build": build, **settings}
         return self._start_daemon(threads=threads, popen={"env": self.variables(**settings)})
 
     def trainer(self, function, *arguments, upload=False, env=None, **settings):

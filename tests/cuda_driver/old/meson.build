@@ -3,5 +3,6 @@ standin_old = shared_library(
   'cuda',
   standin_sources,
   c_args: '-DSTANDIN_VERSION=12020',
+  link_with: executor,
   kwargs: standin_options,
 )
