@@ -89,6 +89,14 @@ TEST_EACH(a_missing_barrier_changes_the_result, 2)
     ck_assert_uint_eq(findings.skipped, 0);
 }
 
+TEST(one_warp_can_get_far_ahead_of_another)
+{
+    uint8_t started[200] = {0};
+    uint32_t overtaken = 0;
+    ck_assert(run(TOY_overtake, sizeof started, started, &overtaken, 0, 0));
+    ck_assert(overtaken > 25 && overtaken < 75);
+}
+
 TEST(shuffles_give_what_cuda_gives)
 {
     /* A lane, the operand, and the lanes that it reads: by number, up, down and by xor. */

@@ -42,6 +42,19 @@ KERNEL(swap, 1)(uint8_t *memory, uint8_t *slot, uint32_t tasks, uint32_t count)
 }
 static const int swap_barrier = __LINE__ - 3;
 
+/* Counts the blocks in which warp 0 passes ten warp operations before warp 1 has started. */
+KERNEL(overtake, 1)(uint8_t *memory, uint8_t *slot, uint32_t tasks, uint32_t count)
+{
+    if (threadIdx.x >= 32) {
+        memory[blockIdx.x] = 1;
+        return;
+    }
+    for (int i = 0; i < 10; i++)
+        __syncwarp();
+    if (threadIdx.x == 0 && !memory[blockIdx.x])
+        atomicAdd((uint32_t *)slot, 1);
+}
+
 KERNEL(shuffle, 1)(uint8_t *memory, uint8_t *slot, uint32_t tasks, uint32_t count)
 {
     int64_t *results = (int64_t *)slot + 4 * (size_t)threadIdx.x;

@@ -3,17 +3,18 @@
 
 #include "tests/cuda_driver/executor/executor.h"
 
-#define TOYS(X)    \
-    X(number, 96)  \
-    X(reverse, 64) \
-    X(swap, 64)    \
-    X(shuffle, 64) \
-    X(reduce, 512) \
-    X(atomics, 96) \
-    X(garbage, 32) \
-    X(diverge, 64) \
-    X(greedy, 32)  \
-    X(poke, 32)    \
+#define TOYS(X)     \
+    X(number, 96)   \
+    X(reverse, 64)  \
+    X(swap, 64)     \
+    X(overtake, 64) \
+    X(shuffle, 64)  \
+    X(reduce, 512)  \
+    X(atomics, 96)  \
+    X(garbage, 32)  \
+    X(diverge, 64)  \
+    X(greedy, 32)   \
+    X(poke, 32)     \
     X(linger, 32)
 
 enum toy {

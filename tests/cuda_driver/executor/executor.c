@@ -1,6 +1,7 @@
-/* One block runs at a time, and one of its threads, until that ends or has to wait. The next is
- * drawn from all that can go on. A thread keeps a fiber only while it waits, so threads that never
- * do are plain calls on one stack. */
+/* One block runs at a time, and one of its threads, until that ends or has to wait. Threads that
+ * can go on are shuffled onto a stack, so a warp gets as far ahead of the others as it may. A
+ * thread keeps a fiber only while it waits, so threads that never do are plain calls on one fiber.
+ */
 #include "tests/cuda_driver/executor/executor.h"
 
 #include "tests/cuda_driver/executor/fiber.h"
@@ -76,7 +77,16 @@ static uint64_t draw(uint64_t *state)
 
 static unsigned draw_below(struct processor *p, unsigned limit)
 {
-    return (draw(&p->random) >> 32) * limit >> 32;
+    p->random = p->random * 6364136223846793005 + 1442695040888963407; /* Knuth's, for speed */
+    return (p->random >> 32) * limit >> 32;
+}
+
+/* Adds an item to a shuffled list of `count`. */
+static void shuffle_in(struct processor *p, uint16_t *list, unsigned count, unsigned item)
+{
+    unsigned place = draw_below(p, count + 1);
+    list[count] = list[place];
+    list[place] = item;
 }
 
 static const char *file_name(struct site site)
@@ -132,10 +142,8 @@ static void pass_on(struct processor *p)
         switch_to(p, &p->host);
         return;
     }
-    uint16_t *chosen = &p->ready[draw_below(p, p->ready_count)];
-    struct thread *thread = &p->threads[*chosen];
-    p->place.thread.x = *chosen;
-    *chosen = p->ready[--p->ready_count];
+    p->place.thread.x = p->ready[--p->ready_count];
+    struct thread *thread = &p->threads[p->place.thread.x];
     if (!thread->fiber)
         thread->fiber = idle_fiber(p);
     switch_to(p, thread->fiber);
@@ -154,11 +162,18 @@ static void run_threads(void *processor)
     }
 }
 
+/* Every other time or so, warps are kept together. Otherwise none could ever pass a warp operation
+ * before nearly all other threads had started. */
 static void make_all_ready(struct processor *p)
 {
     unsigned count = p->place.threads.x;
-    for (unsigned i = 0; i < count; i++)
-        p->ready[i] = i;
+    unsigned group = count % WARP == 0 && draw_below(p, 2) ? WARP : count;
+    uint16_t groups[MAX_THREADS / WARP] = {0};
+    for (unsigned i = 0; i < count / group; i++)
+        shuffle_in(p, groups, i, i);
+    for (unsigned i = 0; i < count / group; i++)
+        for (unsigned member = 0; member < group; member++)
+            shuffle_in(p, &p->ready[i * group], member, groups[i] * group + member);
     p->ready_count = count;
     p->at_barrier = 0;
 }
@@ -204,6 +219,7 @@ static unsigned source_lane(enum simt_operation operation, unsigned lane, unsign
 static void release_lanes(struct processor *p, unsigned warp, const struct thread *last)
 {
     struct thread *lanes = &p->threads[warp * WARP];
+    unsigned count = 0;
     for (uint32_t left = last->mask; left; left &= left - 1) {
         unsigned lane = __builtin_ctz(left);
         struct thread *thread = &lanes[lane];
@@ -212,8 +228,9 @@ static void release_lanes(struct processor *p, unsigned warp, const struct threa
                    file_name(last->site), last->site.line, last->mask, file_name(thread->site),
                    thread->site.line, thread->mask);
         thread->result = lanes[thread->source].value;
-        p->ready[p->ready_count++] = warp * WARP + lane;
+        shuffle_in(p, &p->ready[p->ready_count], count++, warp * WARP + lane);
     }
+    p->ready_count += count;
     p->waiting_lanes[warp] &= ~last->mask;
 }
 
