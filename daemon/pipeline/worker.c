@@ -110,6 +110,8 @@ static void run_job(struct worker *worker, struct job job, int64_t *cpu_before)
     struct work *work = job.work;
     pthread_mutex_unlock(&pool->lock);
     work->run(work, worker, job.first, job.count);
+    if (worker->arena.spare && !budget_try_spare(pool->budget, 0))
+        arena_trim(&worker->arena);
     int64_t spent = clock_ns(CLOCK_THREAD_CPUTIME_ID) - *cpu_before;
     *cpu_before += spent;
     pthread_mutex_lock(&pool->lock);
@@ -139,6 +141,11 @@ void *worker_main(void *argument)
         struct share *share = least_served(pool, can_start_job);
         if (share) {
             run_job(worker, take_job(worker, share), &cpu_before);
+        } else if (worker->arena.spare) {
+            hand_out_cores(pool);
+            pthread_mutex_unlock(&pool->lock);
+            arena_trim(&worker->arena);
+            pthread_mutex_lock(&pool->lock);
         } else {
             hand_out_cores(pool);
             pthread_cond_wait(&pool->wake, &pool->lock);

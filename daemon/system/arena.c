@@ -14,9 +14,12 @@
 #endif
 
 #define ALIGNMENT 64
+#define LEAST_SPARE MIB
+#define MOST_SPARE (32 * MIB)
 
 struct arena_block {
     struct arena_block *older;
+    uint64_t size;
     _Alignas(ALIGNMENT) uint8_t data[];
 };
 
@@ -35,6 +38,7 @@ void arena_clear(struct arena *arena)
 {
     arena->floor = 0;
     arena_rewind(arena, (struct arena_mark){0});
+    arena_trim(arena);
     free(TAKE(arena->standing));
 }
 
@@ -53,16 +57,54 @@ int arena_charge(struct arena *arena, uint64_t size, struct error *err)
     return 0;
 }
 
+void arena_trim(struct arena *arena)
+{
+    assert(!arena->spare_in_use);
+    uint64_t size = arena->spare ? arena->spare->size : 0;
+    free(TAKE(arena->spare));
+    budget_return(arena->budget, BUDGET_WORK, size);
+}
+
+static struct arena_block *take_block(struct arena *arena, uint64_t size)
+{
+    if (size >= LEAST_SPARE && arena->spare && !arena->spare_in_use && size <= arena->spare->size) {
+        arena->spare_in_use = true;
+        ASAN_UNPOISON_MEMORY_REGION(arena->spare->data, size);
+        return arena->spare;
+    }
+    struct arena_block *block = aligned_alloc(ALIGNMENT, sizeof(*block) + size);
+    if (block) {
+        prefer_huge_pages(block, size);
+        block->size = size;
+    }
+    return block;
+}
+
+static void release_block(struct arena *arena, struct arena_block *block)
+{
+    uint64_t least = arena->spare ? arena->spare->size : LEAST_SPARE;
+    if (block == arena->spare) {
+        arena->spare_in_use = false;
+    } else if (!arena->spare_in_use && block->size > least && block->size <= MOST_SPARE &&
+               budget_try_spare(arena->budget, block->size)) {
+        arena_trim(arena);
+        arena->spare = block;
+    } else {
+        free(block);
+        return;
+    }
+    ASAN_POISON_MEMORY_REGION(block->data, block->size);
+}
+
 static void *alloc_block(struct arena *arena, uint64_t size, struct error *err)
 {
     if (arena_charge(arena, size, err) < 0)
         return NULL;
-    struct arena_block *block = aligned_alloc(ALIGNMENT, sizeof(*block) + size);
+    struct arena_block *block = take_block(arena, size);
     if (!block) {
         error_format(err, ERROR_MEMORY, 0, "out of memory for %.1f MiB", in_mib(size));
         return NULL;
     }
-    prefer_huge_pages(block, size);
     block->older = arena->top.blocks;
     arena->top.blocks = block;
     return block->data;
@@ -84,7 +126,7 @@ void arena_rewind(struct arena *arena, struct arena_mark mark)
     while (arena->top.blocks != mark.blocks) {
         struct arena_block *block = arena->top.blocks;
         arena->top.blocks = block->older;
-        free(block);
+        release_block(arena, block);
     }
     ASAN_POISON_MEMORY_REGION(arena->standing + mark.standing, arena->top.standing - mark.standing);
     arena->top = mark;
@@ -98,6 +140,8 @@ int arena_reserve(struct arena *arena, uint64_t size, struct error *err)
     assert(arena->top.charged == 0);
     budget_return(arena->budget, BUDGET_WORK, arena->reserved);
     arena->reserved = arena->floor = 0;
+    if (size > 0)
+        arena_trim(arena);
     if (size > 0 && budget_wait(arena->budget, size, err) < 0)
         return -1;
     arena->reserved = arena->floor = size;

@@ -21,6 +21,10 @@ struct arena {
     uint64_t reserved; /* held of the budget; never less than top.charged */
     uint64_t floor;    /* what arena_reserve() took, kept until the next call */
     uint64_t wanted;   /* the total that the budget last refused */
+    /* The largest block lately, which is not freed, so that its pages need no new faults. It has a
+     * charge of its own, on top of that for each use. */
+    struct arena_block *spare;
+    bool spare_in_use;
 };
 
 int arena_init(struct arena *arena, struct budget *budget, size_t standing_size, struct error *err);
@@ -42,6 +46,10 @@ static inline uint64_t arena_take_wanted(struct arena *arena)
 
 /* Frees all that came after `mark`, which is an earlier value of `top`. */
 void arena_rewind(struct arena *arena, struct arena_mark mark);
+
+/* Frees the spare block, if there is one. The arena must be empty. Its worker does this before it
+ * sleeps, and between jobs when memory is scarce. */
+void arena_trim(struct arena *arena);
 
 /* Waits until `size` bytes are held, in place of any held before. The arena must be empty. */
 int arena_reserve(struct arena *arena, uint64_t size, struct error *err);

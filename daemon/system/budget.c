@@ -47,6 +47,17 @@ bool budget_try(struct budget *budget, enum budget_use use, uint64_t bytes)
     return fits;
 }
 
+bool budget_try_spare(struct budget *budget, uint64_t bytes)
+{
+    pthread_mutex_lock(&budget->lock);
+    bool fits = bytes <= room(budget) && budget->used[BUDGET_WORK] + bytes <= budget->limit / 8 &&
+                budget->turn == budget->next_turn;
+    if (fits)
+        budget->used[BUDGET_WORK] += bytes;
+    pthread_mutex_unlock(&budget->lock);
+    return fits;
+}
+
 int budget_wait(struct budget *budget, uint64_t bytes, struct error *err)
 {
     pthread_mutex_lock(&budget->lock);

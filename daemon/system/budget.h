@@ -26,6 +26,10 @@ uint64_t budget_used(struct budget *budget, enum budget_use use);
 
 bool budget_try(struct budget *budget, enum budget_use use, uint64_t bytes);
 
+/* Takes work memory that is only nice to have: while nobody waits, and all work stays within an
+ * eighth of the budget. With 0 bytes, it tells whether what was so taken may be kept. */
+bool budget_try_spare(struct budget *budget, uint64_t bytes);
+
 /* Takes work memory, waiting in turn for other jobs to end. The caller must hold none, or two
  * could wait for each other. Fails if the bytes do not fit although no other job runs, or
  * if those jobs take too long. */

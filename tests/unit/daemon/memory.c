@@ -137,10 +137,44 @@ START_TEST(what_an_arena_was_refused_it_can_reserve)
 }
 END_TEST
 
+static void *use_once(struct arena *arena, uint64_t size)
+{
+    void *data = arena_alloc(arena, size, &err);
+    ck_assert_ptr_nonnull(data);
+    memset(data, 1, size + ROW_SLACK);
+    arena_rewind(arena, (struct arena_mark){0});
+    return data;
+}
+
+START_TEST(an_arena_keeps_its_largest_block_while_memory_is_plentiful)
+{
+    struct arena arena;
+    budget_init(&budget, 8 * (20 * MIB));
+    ck_assert_int_eq(arena_init(&arena, &budget, 0, &err), 0);
+    use_once(&arena, 2 * MIB);
+    void *largest = use_once(&arena, 5 * MIB);
+    ck_assert_ptr_eq(use_once(&arena, 3 * MIB), largest);
+    use_once(&arena, 12 * MIB); /* which would pass an eighth */
+    ck_assert_uint_eq(budget_used(&budget, BUDGET_WORK) / MIB, 5);
+
+    ck_assert_ptr_eq(arena_alloc(&arena, MIB, &err), largest);
+    ck_assert_ptr_ne(use_once(&arena, MIB), largest);
+    ck_assert(budget_try_spare(&budget, 0) && budget_try(&budget, BUDGET_WORK, 16 * MIB));
+    ck_assert(!budget_try_spare(&budget, 0));
+    budget_return(&budget, BUDGET_WORK, 16 * MIB);
+
+    budget.patience_ms = 10; /* it must not wait for itself */
+    ck_assert_int_eq(arena_reserve(&arena, budget.limit, &err), 0);
+    arena_clear(&arena);
+    ck_assert_uint_eq(budget_used(&budget, BUDGET_WORK), 0);
+}
+END_TEST
+
 TCase *memory_case(void)
 {
     return CASE("memory", rings_always_leave_room_for_work,
                 memory_that_never_comes_back_is_an_error, small_jobs_cannot_starve_a_large_one,
                 jobs_that_wait_all_get_their_turns, an_arena_charges_only_beyond_its_standing_block,
-                what_an_arena_was_refused_it_can_reserve);
+                what_an_arena_was_refused_it_can_reserve,
+                an_arena_keeps_its_largest_block_while_memory_is_plentiful);
 }
