@@ -31,43 +31,53 @@ static int prepare(void *op, const void *message, struct outlook *outlook, struc
                             given->n_quality_range, 1, 100, err);
 }
 
-/* Returns false if libwebp fails. `packed` has room for the pixels. */
-static bool code_as_webp(const struct planes *pixels, uint8_t *packed, int quality)
+/* Takes interleaved RGB, and leaves RGBX in its place. Returns false if libwebp fails. */
+static bool code_as_webp(uint8_t *packed, struct size size, int quality)
 {
-    size_t area = area_of(pixels);
-    int stride = 3 * pixels->width;
-    uint8_t *planes[3] = {pixels->data[0], pixels->data[1], pixels->data[2]}, *file = NULL;
-    for (size_t i = 0; i < area; i++)
-        for (int c = 0; c < 3; c++)
-            packed[3 * i + c] = planes[c][i];
-    size_t size =
-        WebPEncodeBGR(packed, pixels->width, pixels->height, stride, (float)quality, &file);
-    bool done = size > 0 && WebPDecodeBGRInto(file, size, packed, 3 * area, stride);
+    uint8_t *file = NULL;
+    size_t room = 4 * (size_t)size.width * size.height;
+    size_t length =
+        WebPEncodeBGR(packed, size.width, size.height, 3 * size.width, (float)quality, &file);
+    bool done = length > 0 && WebPDecodeBGRAInto(file, length, packed, room, 4 * size.width);
     WebPFree(file);
-    for (size_t i = 0; i < area; i++)
-        for (int c = 0; c < 3; c++)
-            planes[c][i] = packed[3 * i + c];
     return done;
+}
+
+/* The kernel may write past a run's end, which in packed planes is the next plane's start. */
+static void split_exactly(const struct dsp *dsp, const uint8_t *rgbx, const struct planes *pixels)
+{
+    size_t area = area_of(pixels), bulk = area - MIN(area, ROW_SLACK);
+    if (bulk)
+        dsp->split_rgbx(rgbx, (int)bulk, pixels->data[0], pixels->data[1], pixels->data[2]);
+    for (size_t i = bulk; i < area; i++)
+        for (int c = 0; c < 3; c++)
+            pixels->data[c][i] = rgbx[4 * i + c];
 }
 
 static int through_webp(const struct image_compression *step, struct canvas *canvas, int quality,
                         struct error *err)
 {
     struct planes pixels;
-    if (canvas_pixels(canvas, &pixels, err) < 0)
-        return -1;
-    if (MAX(pixels.width, pixels.height) > WEBP_MAX_DIMENSION)
+    struct size size = canvas_size(canvas);
+    if (MAX(size.width, size.height) > WEBP_MAX_DIMENSION)
         return error_set(err, ERROR_SAMPLE,
                          "the image has %d x %d pixels, and a side of a WebP is at most %d",
-                         pixels.width, pixels.height, WEBP_MAX_DIMENSION);
+                         size.width, size.height, WEBP_MAX_DIMENSION);
+    if (canvas_pixels(canvas, &pixels, err) < 0)
+        return -1;
     size_t area = area_of(&pixels);
+    struct store interleaved;
+    store_init(&interleaved, PIXEL_UINT8, LAYOUT_NHWC, NULL, false);
     struct arena_mark mark = canvas->arena->top;
-    uint8_t *packed = arena_alloc(canvas->arena, 3 * area, err);
+    uint8_t *packed = arena_alloc(canvas->arena, 4 * area, err);
     if (!packed || arena_charge(canvas->arena, WEBP_BYTES_PER_PIXEL * area, err) < 0)
         return -1;
-    if (!code_as_webp(&pixels, packed, quality))
-        return error_set(err, ERROR_SYSTEM, "libwebp cannot code %d x %d pixels", pixels.width,
-                         pixels.height);
+    const uint8_t *planes[3] = {pixels.data[0], pixels.data[1], pixels.data[2]};
+    canvas->dsp->store_row(&interleaved, planes, (int)area, packed, 0);
+    if (!code_as_webp(packed, size, quality))
+        return error_set(err, ERROR_SYSTEM, "libwebp cannot code %d x %d pixels", size.width,
+                         size.height);
+    split_exactly(canvas->dsp, packed, &pixels);
     arena_rewind(canvas->arena, mark);
     if (step->jpeg.gray) {
         step->dsp.gray((uint8_t *[3]){pixels.data[2], pixels.data[1], pixels.data[0]},
