@@ -38,9 +38,20 @@ def _batch(image):
     return torch.stack([transforms.ToTensor()(image)] * BATCH), torch.arange(BATCH)
 
 
+def _copying_crops(transform, image):
+    """A crop of a tensor is a view. It is copied, as the daemon's is made to be."""
+    results = transform(image)
+    crops = results if isinstance(results, tuple) else [results]
+    return [
+        each.clone()
+        for each in crops
+        if each.shape != image.shape and each.untyped_storage().data_ptr() == image.data_ptr()
+    ]
+
+
 FORMS = {
     "pillow": Form(lambda image: image, []),
-    "levels": Form(v2.functional.pil_to_tensor, [v2.PILToTensor()]),
+    "levels": Form(v2.functional.pil_to_tensor, [v2.PILToTensor()], _copying_crops),
     "floats": Form(transforms.ToTensor(), [transforms.ToTensor()]),
     "array": Form(
         numpy.array, [albumentations.Compose([])], lambda transform, image: transform(image=image)

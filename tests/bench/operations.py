@@ -32,8 +32,8 @@ from stoker.ops._translation import Pipeline
 SIZES = (224, 224), (500, 375)
 PHOTOS = 8
 ROUNDS = 3
-SECONDS = 0.04  # of the source's work in a round
-LEAST_IMAGES, MOST_SECONDS = 48, 0.4  # for those whose time depends on their draws
+SECONDS = 0.02  # of each side's work in a round
+IMAGES, MOST_SECONDS = 64, 0.3  # so many even out the draws; a slow source stops earlier
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 # The daemon puts off whatever it can. Erasing a pixel or two has it make the whole image.
@@ -94,33 +94,34 @@ class Timer:
         transform, (with_it, without, dtype) = eval(text, NAMES), steps_for(text, form)
         inputs = [FORMS[form].make(image) for image in self._images]
         dataset = self._with_boxes if form == "boxes" else self._plain
-        rounds = []
-        for _ in range(ROUNDS):
-            source = self._source(transform, FORMS[form], inputs)
-            count = min(max(int(SECONDS / source), LEAST_IMAGES), 256) // BATCH * BATCH
-            times = (self._daemon(dataset, steps, dtype, count) for steps in (with_it, without))
-            rounds.append((source, *times))
-        source, total, idle = map(min, zip(*rounds))
-        return source, max(total - idle, 0)
+        options = {"dtype": dtype, "layout": "NCHW", "socket": self._socket, "batch_size": BATCH}
+        dataset = dataset.subset([index % PHOTOS for index in range(IMAGES)])
+        working, idle = (stoker.Loader(dataset, steps, **options) for steps in (with_it, without))
+        with working, idle:
+            rounds = [
+                (self._source(transform, FORMS[form], inputs), *map(self._daemon, (working, idle)))
+                for _ in range(ROUNDS)
+            ]
+        source, total, overhead = map(min, zip(*rounds))
+        return source, max(total - overhead, 0)
 
     def _source(self, transform, form, inputs: list) -> float:
         count, spent, start = 0, 0.0, time.process_time()
-        while spent < (SECONDS if count * form.images >= LEAST_IMAGES else MOST_SECONDS):
+        while spent < (SECONDS if count * form.images >= IMAGES else MOST_SECONDS):
             form.call(transform, inputs[count % PHOTOS])
             count, spent = count + 1, time.process_time() - start
         return spent / count / form.images
 
-    def _daemon(self, dataset, steps: list, dtype: str, count: int) -> float:
-        order = [index % PHOTOS for index in range(4 * BATCH)]  # to get the slots
-        options = {"dtype": dtype, "layout": "NCHW", "socket": self._socket, "sampler": order}
-        with stoker.Loader(dataset, steps, batch_size=BATCH, **options) as loader:
-            for _ in range(2):
-                start = self._clock()
-                for _ in loader:
-                    pass
-                spent = self._clock() - start
-                order[:] = [index % PHOTOS for index in range(count)]
-        return spent / count
+    def _daemon(self, loader: stoker.Loader) -> float:
+        """The fastest of some passes, which all make the same draws."""
+        times: list[float] = []
+        while sum(times) < SECONDS:
+            loader.set_epoch(0)
+            start = self._clock()
+            for _ in loader:
+                pass
+            times.append(self._clock() - start)
+        return min(times) / IMAGES
 
 
 def main() -> None:

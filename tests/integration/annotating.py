@@ -87,6 +87,14 @@ def translate(steps):
     return pipeline.steps, ordinals
 
 
+def twice(value):
+    return value, value
+
+
+def sides(random):
+    return random.integers(40, 120, 2).tolist()
+
+
 def assert_close(ours, theirs, chain):
     assert np.shape(ours) == np.shape(theirs), chain
     assert np.abs(ours - np.asarray(theirs)).max(initial=0) <= 0.01, chain

@@ -269,3 +269,13 @@ def digest(batches):
         for image, label, index in zip(np.asarray(batch.images), batch.labels, batch.indices):
             total.update(image.tobytes() + label.tobytes() + index.tobytes())
     return total.hexdigest()
+
+
+def samples(batches):
+    """Each valid sample as (index, pixels)."""
+    return [
+        (index, image.tobytes())
+        for batch in batches
+        for index, image, valid in zip(batch.indices, np.asarray(batch.images), batch.valid)
+        if valid
+    ]

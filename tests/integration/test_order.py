@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import stoker
-from helpers import digest, indices_of, make_folder, wait_until
+from helpers import digest, indices_of, make_folder, samples, wait_until
 from stoker import ops
 
 STEPS = [ops.RandomResizedCrop(8), ops.RandomHorizontalFlip()]
@@ -32,16 +32,6 @@ def interleave(shares):
     """Undoes the dealing of positions to ranks."""
     rows = itertools.zip_longest(*shares)
     return [each for row in rows for each in row if each is not None]
-
-
-def samples(batches):
-    """Each valid sample as (index, pixels)."""
-    return [
-        (index, image.tobytes())
-        for batch in batches
-        for index, image, valid in zip(batch.indices, np.asarray(batch.images), batch.valid)
-        if valid
-    ]
 
 
 def test_without_shuffling_the_order_is_the_listing(dataset):

@@ -10,6 +10,7 @@ from torchvision import transforms as v1
 
 import helpers
 import stoker
+from helpers import samples
 from stoker import ops
 
 CROP = [ops.RandomResizedCrop(8)]
@@ -17,15 +18,6 @@ CROP = [ops.RandomResizedCrop(8)]
 
 def open_loader(dataset, **options):
     return stoker.Loader(dataset, CROP, **{"batch_size": 4, "shuffle": True, "seed": 5, **options})
-
-
-def samples(batches):
-    return [
-        (index, image.tobytes())
-        for batch in batches
-        for index, image, valid in zip(batch.indices, np.asarray(batch.images), batch.valid)
-        if valid
-    ]
 
 
 def over_ranks(dataset, world_size, state=None, **options):

@@ -13,20 +13,14 @@ from annotating import (
     make_coco,
     make_everything,
     originals,
+    sides,
     translate,
+    twice,
 )
 from draws import Draws
 from stoker import ops
 
 MIRRORS = cv2.BORDER_REFLECT, cv2.BORDER_REFLECT_101
-
-
-def twice(value):
-    return value, value
-
-
-def sides(random):
-    return random.integers(40, 120, 2).tolist()
 
 
 def outside(random, modes):

@@ -19,19 +19,13 @@ from annotating import (
     make_coco,
     make_everything,
     originals,
+    sides,
     translate,
+    twice,
 )
 from augmenting import seed_libraries
 from draws import Draws
 from stoker import ops
-
-
-def twice(value):
-    return value, value
-
-
-def sides(random):
-    return random.integers(40, 120, 2).tolist()
 
 
 def fill(random):
