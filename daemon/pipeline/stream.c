@@ -168,6 +168,8 @@ static unsigned slots_within_reach(struct stream *stream, uint64_t slot_bytes)
     uint64_t room = budget_ring_limit(&engine->budget) - budget_used(&engine->budget, BUDGET_RINGS);
     if (stream->scarce || engine->starved_streams > 0)
         room = 0;
+    if (!outputs_fixed(&stream->source.plan.outputs)) /* the pieces wait beside their slot */
+        room -= MIN(room, slot_bytes);
     return MIN(ring_count(&stream->ring).with_memory + room / slot_bytes, stream->slot_limit);
 }
 

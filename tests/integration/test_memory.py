@@ -286,3 +286,12 @@ def test_a_ragged_batch_that_can_never_fit_is_refused(start_daemon, folder):
     loader = stoker.Loader(stoker.ImageFolder(folder), [ops.Resize(512)], batch_size=8, ragged=True)
     with loader, pytest.raises(stoker.OutOfMemoryError, match=r"budget of 4\.0 MiB.*--memory"):
         next(iter(loader))
+
+
+def test_a_slot_is_not_promised_where_the_next_batchs_samples_must_wait(start_daemon, tmp_path):
+    """Rings get 3.75 MiB. A batch of unplanned size takes 1.5, and as much until it is laid out."""
+    start_daemon(memory="5M", threads=1)
+    dataset = stoker.ImageFolder(helpers.make_folder(tmp_path, 64, size=(64, 64)))
+    slow = [ops.PillowBlur(9)] * 20  # so that the second has hardly begun when the first is offered
+    with stoker.Loader(dataset, slow, batch_size=32, dtype="float32") as loader:
+        assert [len(batch.labels) for batch in loader] == [32, 32]
