@@ -113,6 +113,30 @@ void canvas_replace(struct canvas *canvas, const struct planes *pixels)
     canvas_reset(canvas, pixels->width, pixels->height);
 }
 
+/* The part of `pixels` that a description without a resize stands for, before any flip. */
+static struct planes visible(const struct canvas *canvas)
+{
+    struct rect area = canvas->geometry.window;
+    area.x += canvas->left;
+    area.y += canvas->top;
+    return planes_part(canvas->pixels, area);
+}
+
+static void copy_visible(const struct canvas *canvas, const struct planes *to)
+{
+    struct planes from = visible(canvas);
+    for (int c = 0; c < 3; c++) {
+        for (int y = 0; y < to->height; y++) {
+            int source = canvas->geometry.flip_y ? to->height - 1 - y : y;
+            const uint8_t *row = from.data[c] + source * from.stride;
+            if (canvas->geometry.flip_x)
+                canvas->dsp->mirror_row(row, to->width, to->data[c] + y * to->stride);
+            else
+                memcpy(to->data[c] + y * to->stride, row, to->width);
+        }
+    }
+}
+
 /* Makes the pixels that the description stands for, and starts a new description on them. */
 static int flatten(struct canvas *canvas, struct error *err)
 {
@@ -120,8 +144,13 @@ static int flatten(struct canvas *canvas, struct error *err)
     struct planes flat;
     struct store levels;
     store_init(&levels, PIXEL_UINT8, LAYOUT_NCHW, NULL, false);
-    if (canvas_new_pixels(canvas, size.width, size.height, &flat, err) < 0 ||
-        canvas_store(canvas, &levels, flat.data[0], err) < 0)
+    if (canvas_new_pixels(canvas, size.width, size.height, &flat, err) < 0)
+        return -1;
+    const struct geometry *geometry = &canvas->geometry;
+    if (!canvas->decoder && geometry->width == geometry->in_width &&
+        geometry->height == geometry->in_height)
+        copy_visible(canvas, &flat);
+    else if (canvas_store(canvas, &levels, flat.data[0], err) < 0)
         return -1;
     canvas_replace(canvas, &flat);
     return 0;
@@ -131,15 +160,6 @@ static bool only_cropped(const struct geometry *geometry)
 {
     return geometry->width == geometry->in_width && geometry->height == geometry->in_height &&
            !geometry->flip_x && !geometry->flip_y;
-}
-
-/* The part of `pixels` that a description without a resize or a flip stands for. */
-static struct planes visible(const struct canvas *canvas)
-{
-    struct rect area = canvas->geometry.window;
-    area.x += canvas->left;
-    area.y += canvas->top;
-    return planes_part(canvas->pixels, area);
 }
 
 /* A step on levels may follow Normalize, which only changes a table, but not a step on values. */
