@@ -166,11 +166,10 @@ static unsigned slots_within_reach(struct stream *stream, uint64_t slot_bytes)
 {
     struct engine *engine = stream->source.engine;
     uint64_t room = budget_ring_limit(&engine->budget) - budget_used(&engine->budget, BUDGET_RINGS);
-    if (stream->scarce || engine->starved_streams > 0)
-        room = 0;
-    if (!outputs_fixed(&stream->source.plan.outputs)) /* the pieces wait beside their slot */
-        room -= MIN(room, slot_bytes);
-    return MIN(ring_count(&stream->ring).with_memory + room / slot_bytes, stream->slot_limit);
+    uint64_t more = stream->scarce || engine->starved_streams > 0 ? 0 : room / slot_bytes;
+    if (more > 0 && !outputs_fixed(&stream->source.plan.outputs))
+        more--; /* the pieces wait beside their slot */
+    return MIN(ring_count(&stream->ring).with_memory + more, stream->slot_limit);
 }
 
 static void offer(struct stream *stream, struct batch *batch)

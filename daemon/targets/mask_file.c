@@ -51,11 +51,12 @@ static int choose_packing(struct decoder *decoder, struct packing *packing, stru
     return 0;
 }
 
-static int decode(struct decoder *decoder, const struct stencil *stencil, struct error *err)
+/* The decoder goes on using `packing`. */
+static int decode(struct decoder *decoder, struct packing *packing, const struct stencil *stencil,
+                  struct error *err)
 {
-    struct packing packing;
     struct size size = stencil->size;
-    if (decoder_open(decoder, err) < 0 || choose_packing(decoder, &packing, err) < 0)
+    if (decoder_open(decoder, err) < 0 || choose_packing(decoder, packing, err) < 0)
         return -1;
     if (decoder->width != size.width || decoder->height != size.height)
         return error_set(err, ERROR_SAMPLE, "it has %d x %d pixels, and the image %d x %d",
@@ -90,6 +91,7 @@ int mask_file_read(const struct source *source, struct worker *worker, const cha
                    const struct stencil *stencil, struct error *err)
 {
     struct file file = {.name = name, .fd = -1}, *files[] = {&file};
+    struct packing packing;
     struct decoder decoder = {
         .arena = &worker->arena,
         .dsp = &source->engine->dsp,
@@ -99,7 +101,7 @@ int mask_file_read(const struct source *source, struct worker *worker, const cha
     int result = fetch(worker, &file, &decoder, err);
     worker_close(worker, files, 1);
     worker_read(worker, NULL, 0); /* which takes a core again, if the mount is slow */
-    result = result ?: decode(&decoder, stencil, err);
+    result = result ?: decode(&decoder, &packing, stencil, err);
     decoder_close(&decoder);
     return result < 0 ? error_context(err, "its mask %s", name) : 0;
 }

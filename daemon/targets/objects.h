@@ -36,10 +36,12 @@ static inline struct object *object_at(const struct objects *objects, size_t i)
     return (struct object *)((char *)objects->memory.data + i * object_size(objects));
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): a declarator cannot have them
 #define EACH_OBJECT(object, objects)                       \
     for (struct object *object = object_at(objects, 0);    \
          (object) != object_at(objects, (objects)->count); \
          (object) = (struct object *)((char *)(object) + object_size(objects)))
+// NOLINTEND(bugprone-macro-parentheses)
 
 static inline double box_area(struct box box)
 {
