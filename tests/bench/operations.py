@@ -27,13 +27,18 @@ from operation_cases import BATCH, BOXES, CASES, FORMS, NAMES
 
 import stoker
 from stoker import ops
+from stoker.ops._base import view_count
 from stoker.ops._translation import Pipeline
 
 SIZES = (224, 224), (500, 375)
 PHOTOS = 8
-ROUNDS = 3
-SECONDS = 0.02  # of each side's work in a round
-IMAGES, MOST_SECONDS = 64, 0.3  # so many even out the draws; a slow source stops earlier
+REPEATS = 8  # on one photo in a row, so that reading it counts for little
+ROUNDS = 5
+SECONDS = 0.015  # of each side's work in a round
+IMAGES, MOST_SECONDS = (
+    PHOTOS * REPEATS,
+    0.2,
+)  # so many even out the draws; a slow source stops earlier
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 # The daemon puts off whatever it can. Erasing a pixel or two has it make the whole image.
@@ -95,7 +100,10 @@ class Timer:
         inputs = [FORMS[form].make(image) for image in self._images]
         dataset = self._with_boxes if form == "boxes" else self._plain
         options = {"dtype": dtype, "layout": "NCHW", "socket": self._socket, "batch_size": BATCH}
-        dataset = dataset.subset([index % PHOTOS for index in range(IMAGES)])
+        if form in ("boxes", "batch") or view_count(with_it):
+            dataset = dataset.subset([index // REPEATS for index in range(IMAGES)])
+        else:
+            with_it, without = ([ops.Views([steps] * REPEATS)] for steps in (with_it, without))
         working, idle = (stoker.Loader(dataset, steps, **options) for steps in (with_it, without))
         with working, idle:
             rounds = [
@@ -108,7 +116,7 @@ class Timer:
     def _source(self, transform, form, inputs: list) -> float:
         count, spent, start = 0, 0.0, time.process_time()
         while spent < (SECONDS if count * form.images >= IMAGES else MOST_SECONDS):
-            form.call(transform, inputs[count % PHOTOS])
+            form.call(transform, inputs[count // REPEATS % PHOTOS])
             count, spent = count + 1, time.process_time() - start
         return spent / count / form.images
 
