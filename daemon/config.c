@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/cache/index_store.h"
+#include "daemon/gpu/program.h"
 #include "daemon/pipeline/pool.h"
 #include "proto/parse.h"
 
@@ -41,6 +42,10 @@ static const struct setting settings[] = {
     {"simd", "auto|c|avx2|avx512", CHOICE, AT(simd), .help = "which kernels to use"},
     {"jpeg", "auto|libjpeg", CHOICE, AT(jpeg),
      .help = "libjpeg leaves every file to libjpeg-turbo: the same pixels, with no seek index"},
+    {"gpu-scratch", "SIZE", SIZE, AT(gpu_scratch), MIB, MAX_GPU_SCRATCH,
+     "GPU memory for each loader's kernels (default: by the batch, from 32M to 1G)"},
+    {"gpu-share", "PERCENT", NUMBER, AT(gpu_share), 0, 100,
+     "how many batches compute=\"auto\" gives the kernels (default: as many as help)"},
     {"idle-exit", "SECONDS", NUMBER, AT(idle_exit), 1, INT32_MAX,
      "exit after this long with no client (default: never, or 30 with --personal)"},
     {"personal", NULL, SWITCH, AT(personal),
@@ -74,6 +79,9 @@ static int set(struct config *config, const struct setting *setting, const char 
         if (*(uint64_t *)field < setting->least)
             return error_set(err, ERROR_ARGUMENT, "must be at least %gM, not \"%s\"",
                              in_mib(setting->least), value);
+        if (setting->most && *(uint64_t *)field > setting->most)
+            return error_set(err, ERROR_ARGUMENT, "must be at most %gM, not \"%s\"",
+                             in_mib(setting->most), value);
         return 0;
     default:
         *(const char **)field = value;
@@ -113,7 +121,7 @@ static int choose_cache_dir(struct config *config, struct error *err)
 /* Not getopt_long, whose abbreviations would break whenever a flag is added. */
 int config_parse(struct config *config, int argc, char **argv, struct error *err)
 {
-    *config = (struct config){0};
+    *config = (struct config){.gpu_share = UINT32_MAX};
     for (int i = 1; i < argc; i++) {
         const struct setting *setting = find(argv[i]);
         if (!setting)

@@ -29,6 +29,8 @@ struct config {
     uint64_t threads;
     uint64_t memory;
     uint64_t idle_exit;
+    uint64_t gpu_scratch;
+    uint64_t gpu_share; /* over 100 by default */
     int io;
     int simd;
     int jpeg;

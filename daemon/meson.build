@@ -53,14 +53,18 @@ daemon_sources = cache_sources + codec_sources + files(
   'dataset/root.c',
   'dataset/shards.c',
   'dataset/tar.c',
+  'gpu/program.c',
+  'gpu/script_decode.c',
   'io/reader.c',
   'output/ring.c',
   'output/slot.c',
   'pipeline/announce.c',
+  'pipeline/balance.c',
   'pipeline/batch.c',
   'pipeline/canvas.c',
   'pipeline/census.c',
   'pipeline/checker.c',
+  'pipeline/compute.c',
   'pipeline/indexer.c',
   'pipeline/known.c',
   'pipeline/mixing.c',
@@ -68,10 +72,14 @@ daemon_sources = cache_sources + codec_sources + files(
   'pipeline/outputs.c',
   'pipeline/plan.c',
   'pipeline/pool.c',
+  'pipeline/recording.c',
   'pipeline/sample.c',
   'pipeline/sequence.c',
   'pipeline/stream.c',
   'pipeline/sweep.c',
+  'pipeline/trial.c',
+  'pipeline/trial_images.c',
+  'pipeline/trial_plans.c',
   'pipeline/values.c',
   'pipeline/worker.c',
   'server/client.c',
@@ -89,7 +97,11 @@ daemon_sources = cache_sources + codec_sources + files(
 
 daemon_sources += run_command(list_sources, 'pipeline/ops', '*.c', check: true).stdout().split()
 daemon_sources += run_command(list_sources, 'targets', '*.c', check: true).stdout().split()
-daemon_sources += cuda_headers.found() ? files('gpu/card.c', 'gpu/ring.c') : files('gpu/absent.c')
+if cuda_headers.found()
+  daemon_sources += files('gpu/card.c', 'gpu/module.c', 'gpu/ring.c') + gpu_image_source
+else
+  daemon_sources += files('gpu/absent.c')
+endif
 
 # All but main(), so that unit tests can link it. Nothing refers to an operation's file.
 daemon = declare_dependency(

@@ -1,11 +1,13 @@
-/* The bits of a value as an element of a floating-point type, rounded to nearest, ties to even. */
+/* The bits of a value as an element, rounded to nearest, ties to even. */
 #pragma once
 
+#include <math.h>
 #include <string.h>
 
+#include "kernels/anywhere.h"
 #include "kernels/store.h"
 
-static inline uint32_t bits_of(float value)
+ANYWHERE uint32_t bits_of(float value)
 {
     uint32_t bits;
     memcpy(&bits, &value, sizeof bits);
@@ -13,12 +15,12 @@ static inline uint32_t bits_of(float value)
 }
 
 /* Drops `count` low bits, rounding to nearest with ties to even. */
-static inline uint32_t round_off(uint32_t bits, int count)
+ANYWHERE uint32_t round_off(uint32_t bits, int count)
 {
     return (bits + (1u << (count - 1)) - 1 + (bits >> count & 1)) >> count;
 }
 
-static inline uint32_t float16_of(float value)
+ANYWHERE uint32_t float16_of(float value)
 {
     uint32_t sign = bits_of(value) >> 16 & 0x8000, size = bits_of(value) & 0x7fffffff;
     int exponent = (int)(size >> 23) - 127;
@@ -33,13 +35,15 @@ static inline uint32_t float16_of(float value)
     return sign;
 }
 
-static inline uint32_t bfloat16_of(float value)
+ANYWHERE uint32_t bfloat16_of(float value)
 {
     return (bits_of(value) & 0x7fffffff) > 0x7f800000 ? 0x7fc0 : round_off(bits_of(value), 16);
 }
 
-static inline uint32_t element_of(enum pixel_type type, float value)
+ANYWHERE uint32_t element_of(enum pixel_type type, float value)
 {
+    if (type == PIXEL_UINT8)
+        return (uint8_t)rintf(value);
     if (type == PIXEL_FLOAT16)
         return float16_of(value);
     return type == PIXEL_BFLOAT16 ? bfloat16_of(value) : bits_of(value);

@@ -51,3 +51,5 @@ kernels = declare_dependency(
   include_directories: top,
   dependencies: libm,
 )
+
+subdir('cuda')

@@ -1,6 +1,7 @@
 /* Borders around an image, as numpy.pad makes them. */
 #pragma once
 
+#include "kernels/anywhere.h"
 #include "kernels/image.h"
 
 enum pad_mode {
@@ -12,13 +13,13 @@ enum pad_mode {
 };
 
 /* After how many places an endless line that mirrors or wraps repeats itself. */
-static inline int pad_period(int size, enum pad_mode mode)
+ANYWHERE int pad_period(int size, enum pad_mode mode)
 {
     return mode == PAD_WRAP || size == 1 ? size : mode == PAD_REFLECT ? 2 * size - 2 : 2 * size;
 }
 
 /* Where place `at` of an endless line takes its level from, or -1 for the fill. */
-static inline int pad_source(int at, int size, enum pad_mode mode)
+ANYWHERE int pad_source(int at, int size, enum pad_mode mode)
 {
     if (at >= 0 && at < size)
         return at;

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "kernels/anywhere.h"
+
 /* Streams 0, 1, ... belong to a transform's random steps, in order. */
 enum {
     STREAM_REPLACEMENT = 0xfffe,
@@ -21,7 +23,7 @@ struct draws {
 };
 
 /* Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011), in place. */
-static inline void philox(uint32_t block[4], uint64_t key)
+ANYWHERE void philox(uint32_t block[4], uint64_t key)
 {
     uint32_t low = (uint32_t)key, high = (uint32_t)(key >> 32);
     for (int round = 0; round < 10; round++, low += 0x9e3779b9, high += 0xbb67ae85) {

@@ -63,13 +63,13 @@ static int min(int a, int b)
     return a < b ? a : b;
 }
 
-static struct axis x_axis(const struct geometry *g)
+struct axis geometry_across(const struct geometry *g)
 {
     return (struct axis){g->in_width, g->width,  g->window.x, g->window.width,
                          g->filter,   g->flip_x, g->resizer};
 }
 
-static struct axis y_axis(const struct geometry *g)
+struct axis geometry_down(const struct geometry *g)
 {
     return (struct axis){g->in_height, g->height, g->window.y, g->window.height,
                          g->filter,    false,     g->resizer};
@@ -77,9 +77,17 @@ static struct axis y_axis(const struct geometry *g)
 
 struct rect geometry_footprint(const struct geometry *g)
 {
-    struct axis x = x_axis(g), y = y_axis(g);
+    struct axis x = geometry_across(g), y = geometry_down(g);
     struct span columns = axis_footprint(&x), rows = axis_footprint(&y);
     return (struct rect){columns.start, rows.start, columns.count, rows.count};
+}
+
+bool geometry_down_first(const struct geometry *g)
+{
+    int lost_x = g->in_width - g->width, lost_y = g->in_height - g->height;
+    if (g->resizer == RESIZER_PILLOW_12)
+        return lost_y > 0 && g->in_height > 100 * g->in_width;
+    return lost_y > 0 && g->resizer == RESIZER_PILLOW_13 && lost_y > 2 * lost_x;
 }
 
 /* Copies commute with anything, so they go where there are fewer rows. */
@@ -90,10 +98,7 @@ static enum across_when choose_order(const struct geometry *g)
         return ACROSS_NEVER;
     if (lost_y == 0)
         return ACROSS_LAST;
-    bool down_first = g->resizer == RESIZER_PILLOW_12
-                          ? g->in_height > 100 * g->in_width
-                          : g->resizer == RESIZER_PILLOW_13 && lost_y > 2 * lost_x;
-    if (lost_y > 0 && (down_first || g->filter == FILTER_NEAREST))
+    if (geometry_down_first(g) || (lost_y > 0 && g->filter == FILTER_NEAREST))
         return ACROSS_LAST;
     return ACROSS_FIRST;
 }
@@ -125,7 +130,7 @@ struct tap_memory {
 static struct tap_memory lay_out(struct render *r, struct arena *arena, const struct geometry *g,
                                  int channels)
 {
-    struct axis x = x_axis(g), y = y_axis(g);
+    struct axis x = geometry_across(g), y = geometry_down(g);
     struct tap_memory memory = {0};
     *r = (struct render){
         .channels = channels,
@@ -192,12 +197,12 @@ struct render *render_begin(void *scratch, const struct dsp *dsp, const struct g
     r->store = store;
     aim(r, out, g->flip_y);
     if (!r->only_mirrors) {
-        struct axis x = x_axis(g);
+        struct axis x = geometry_across(g);
         taps_init(&r->across.taps, memory.across, dsp, &x);
         dsp->plan_across(&r->across);
     }
     if (r->has_down) {
-        struct axis y = y_axis(g);
+        struct axis y = geometry_down(g);
         taps_init(&r->down, memory.down, dsp, &y);
         for (int i = 0; i < r->ring.count; i++)
             r->slots[i] = r->slots[r->ring.count + i] = line_at(r, &r->ring, i);

@@ -22,6 +22,18 @@ struct geometry {
 
 struct render;
 
+static inline bool geometry_resizes(const struct geometry *g)
+{
+    return g->width != g->in_width || g->height != g->in_height;
+}
+
+/* Only the first has its flip. */
+struct axis geometry_across(const struct geometry *g);
+struct axis geometry_down(const struct geometry *g);
+
+/* Which pass of the resize comes first. */
+bool geometry_down_first(const struct geometry *g);
+
 /* The input pixels that the window depends on. */
 struct rect geometry_footprint(const struct geometry *g);
 

@@ -2,6 +2,7 @@
  * rounded and clipped to a level. dsp.h has their contracts. */
 #pragma once
 
+#include "kernels/anywhere.h"
 #include "kernels/taps.h"
 
 /* The most rows that dsp.resize_down mixes. */
@@ -20,7 +21,7 @@ static inline size_t across_packed_size(int count, int most)
     return (size_t)taps_groups(count) * TAP_GROUP * (most + 32) * sizeof(int32_t);
 }
 
-static inline uint8_t level_of_sum(int32_t sum)
+ANYWHERE uint8_t level_of_sum(int32_t sum)
 {
     int32_t level = (sum + (1 << (WEIGHT_BITS - 1))) >> WEIGHT_BITS;
     return level < 0 ? 0 : level > 255 ? 255 : level;

@@ -5,12 +5,14 @@
  * through Taylor's series, whose first omitted term is below 2e-18. */
 #pragma once
 
+#include "kernels/anywhere.h"
+
 #define SINE_PI_HIGH 0x1.921fb544p+1 /* short enough that its small multiples are exact */
 #define SINE_PI_LOW 0x1.0b4611a626331p-33
 #define SINE_TERMS 10
 
 /* The coefficients of x^21, x^19 ... x^3. */
-static const double sine_series[SINE_TERMS] = {
+ANYWHERE_TABLE double sine_series[SINE_TERMS] = {
     1 / 51090942171709440000.0,
     -1 / 121645100408832000.0,
     1 / 355687428096000.0,

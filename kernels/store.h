@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "kernels/anywhere.h"
+
 enum pixel_type {
     PIXEL_FLOAT16,
     PIXEL_BFLOAT16,
@@ -47,7 +49,7 @@ struct store {
     float offset[STORE_TERMS], scale[STORE_TERMS], scale_rest[STORE_TERMS];
 };
 
-static inline size_t pixel_size(enum pixel_type type)
+ANYWHERE size_t pixel_size(enum pixel_type type)
 {
     return type == PIXEL_UINT8 ? 1 : type == PIXEL_FLOAT32 ? 4 : 2;
 }

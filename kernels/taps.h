@@ -62,6 +62,9 @@ struct span axis_footprint(const struct axis *axis);
 /* An upper bound on taps.most. */
 int axis_most_taps(const struct axis *axis);
 
+/* What taps.bits will be. */
+int axis_weight_bits(const struct axis *axis);
+
 /* The bytes that taps_init needs: a multiple of 64. */
 size_t taps_size(const struct axis *axis);
 

@@ -45,6 +45,19 @@ static void print_decoding(json_object *status)
         printf("         %s\n", member_text(index, "problem"));
 }
 
+static void print_kernels(json_object *kernels)
+{
+    if (*member_text(kernels, "reason")) {
+        printf("       kernels  not used: %s\n", member_text(kernels, "reason"));
+        return;
+    }
+    printf("       kernels  %.0f%% of batches, with %.0f MiB; %s samples decoded there, %s joined "
+           "them, %s found no room\n",
+           json_object_get_double(json_object_object_get(kernels, "percent")),
+           in_mib(member_count(kernels, "scratch_bytes")), member_text(kernels, "decoded"),
+           member_text(kernels, "joined"), member_text(kernels, "no_room"));
+}
+
 static void print_stream(json_object *stream)
 {
     printf("%4s %8s %6s %10s %9s %6s %5s %5s %8.0f\n", member_text(stream, "id"),
@@ -60,6 +73,8 @@ static void print_stream(json_object *stream)
     else if (*member_text(stream, "transport_reason"))
         printf("       gpu      %s, uploaded by the trainer: %s\n", member_text(stream, "device"),
                member_text(stream, "transport_reason"));
+    if (json_object_object_get(stream, "kernels"))
+        print_kernels(json_object_object_get(stream, "kernels"));
 }
 
 static void print_streams(json_object *streams)

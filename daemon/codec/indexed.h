@@ -8,3 +8,7 @@
 #include "daemon/codec/codec.h"
 
 extern const struct codec indexed_codec;
+
+/* The part of an indexed file that holds `area` of the image as it is stored. */
+int indexed_source(struct decoder *decoder, struct rect area, struct jpeg_source *source,
+                   struct error *err);

@@ -13,7 +13,7 @@ void gpu_ring_close(struct gpu_ring *ring)
     (void)ring;
 }
 
-uint64_t gpu_ring_bytes(const struct gpu_ring *ring)
+struct gpu_bytes gpu_ring_bytes(const struct gpu_ring *ring)
 {
     (void)ring;
     abort();

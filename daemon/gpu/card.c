@@ -146,6 +146,13 @@ struct card *card_ref(struct card *card)
     return card;
 }
 
+static void unload_kernels(struct card *card)
+{
+    AUTO_LEAVE struct visit visit = {0};
+    if (card->module.handle && context_enter_to_free(&card->context, &visit) == 0)
+        module_unload(&card->module);
+}
+
 void card_unref(struct card *card)
 {
     pthread_mutex_lock(&cards_lock);
@@ -161,6 +168,7 @@ void card_unref(struct card *card)
         pthread_cond_signal(&card->wake);
         pthread_mutex_unlock(&card->lock);
         pthread_join(card->thread, NULL);
+        unload_kernels(card);
         context_close(&card->context);
         card_check_health(card, NULL);
     }

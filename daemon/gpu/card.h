@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-#include "proto/cuda/context.h"
+#include "daemon/gpu/module.h"
 #include "proto/list.h"
 
 struct card {
@@ -16,6 +16,7 @@ struct card {
     pthread_mutex_t opening; /* held while the context is made, which takes up to seconds */
     struct context context;
     pthread_t thread;
+    struct module module; /* that thread's */
 
     pthread_mutex_t lock;
     pthread_cond_t wake;

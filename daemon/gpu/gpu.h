@@ -1,4 +1,5 @@
-/* The daemon's side of GPU batches: a stream's slots in GPU memory, filled from its host slots.
+/* The daemon's side of GPU batches: a stream's slots in GPU memory, filled from its host slots by
+ * a copy, or by the kernels.
  *
  * A GPU has a context and an upload thread only while some stream uses it, and the driver is not
  * loaded before the first one asks. Uploads run on that thread, so they overlap the decoding of
@@ -20,18 +21,29 @@ struct gpu_ring *gpu_ring_open(const struct gpu_id *id, const char *notes, struc
 /* No upload may be under way. Slots that a client has imported stay its own. Takes NULL. */
 void gpu_ring_close(struct gpu_ring *ring);
 
-uint64_t gpu_ring_bytes(const struct gpu_ring *ring);
+/* What it has on the GPU. */
+struct gpu_bytes {
+    uint64_t slots, scratch;
+};
+struct gpu_bytes gpu_ring_bytes(const struct gpu_ring *ring);
 
 /* The upload thread's from gpu_ring_upload() until `letter` is posted. */
 struct upload {
     struct list link;
     struct gpu_ring *ring;
     unsigned slot;
+    uint64_t slot_bytes;
     struct slot_memory *staging; /* is pinned for as long as it exists */
     uint64_t bytes;
-    struct error *error; /* filled on a failure */
-    struct mailbox *mailbox;
+    const struct program *program; /* if that is what the staging holds, and not the batch */
+    bool frees_scratch;            /* no programs are to be expected */
+    struct engine *engine;
     struct letter *letter;
+
+    struct error *error; /* filled on a failure */
+    /* Either of these leaves the slot unfilled, and the batch to the CPU. */
+    struct error refusal; /* why the kernels cannot be used */
+    bool stale;           /* some file does not match its index */
 };
 
 /* When the letter comes, the bytes are in the slot. */

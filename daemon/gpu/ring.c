@@ -1,6 +1,7 @@
 #include "daemon/gpu/gpu.h"
 
 #include "daemon/gpu/card.h"
+#include "daemon/pipeline/engine.h"
 #include "proto/cuda/memory.h"
 #include "proto/wire.h"
 
@@ -8,7 +9,8 @@
  * closes: the client has imported it, so freeing it here would give nothing back. */
 struct gpu_ring {
     struct card *card;
-    _Atomic uint64_t bytes;
+    _Atomic uint64_t bytes, scratch_bytes;
+    CUdeviceptr scratch; /* for one program at a time, upload included; the card's thread's */
     struct gpu_slot {
         struct gpu_memory memory;
         int unsent_fd;
@@ -55,16 +57,58 @@ static int provide(struct gpu_ring *ring, struct gpu_slot *slot, uint64_t size, 
     return slot->unsent_fd < 0 ? -1 : 0;
 }
 
-static int copy_in(const struct upload *upload, struct error *err)
+static void free_scratch(struct gpu_ring *ring)
+{
+    if (ring->scratch_bytes)
+        CUDA_UNDO(cuMemFree_v2, ring->scratch);
+    ring->scratch_bytes = 0;
+}
+
+static int provide_scratch(struct gpu_ring *ring, struct program_sizes sizes, struct error *err)
+{
+    uint64_t size = sizes.upload + sizes.scratch;
+    if (ring->scratch_bytes >= size)
+        return 0;
+    free_scratch(ring);
+    if (CUDA(err, cuMemAlloc_v2, &ring->scratch, size) < 0)
+        return error_context(err,
+                             "no room on the GPU for the kernels' %.0f MiB (stokerd's "
+                             "--gpu-scratch can make that less)",
+                             in_mib(size));
+    ring->scratch_bytes = size;
+    return 0;
+}
+
+static void run_program(struct upload *upload, CUdeviceptr slot)
+{
+    struct gpu_ring *ring = upload->ring;
+    struct card *card = ring->card;
+    struct error *err = &upload->refusal;
+    int result = module_prepare(&card->module, &card->context, upload->engine, err)
+                     ?: provide_scratch(ring, upload->program->sizes, err)
+                     ?: module_run(&card->module, &card->context, upload->program, ring->scratch, slot, err);
+    upload->stale = result > 0;
+    if (result < 0)
+        card_check_health(card, err->message);
+}
+
+static int copy_in(struct upload *upload, struct error *err)
 {
     struct card *card = upload->ring->card;
     struct gpu_slot *slot = &upload->ring->slots[upload->slot];
     AUTO_LEAVE struct visit visit;
-    return context_enter(&card->context, &visit, err)
-               ?: provide(upload->ring, slot, upload->staging->host.size, err)
-               ?: pin(card, upload->staging, err)
-               ?: context_upload(&card->context, slot->memory.address, upload->staging->host.data,
-                                 upload->bytes, err);
+    if (context_enter(&card->context, &visit, err) < 0 ||
+        provide(upload->ring, slot, upload->slot_bytes, err) < 0 ||
+        pin(card, upload->staging, err) < 0)
+        return -1;
+    if (upload->program) {
+        run_program(upload, slot->memory.address);
+        return 0;
+    }
+    if (upload->frees_scratch)
+        free_scratch(upload->ring);
+    return context_upload(&card->context, slot->memory.address, upload->staging->host.data,
+                          upload->bytes, err);
 }
 
 static void run_upload(struct list *item)
@@ -74,7 +118,7 @@ static void run_upload(struct list *item)
     if (failed)
         upload->error->code = ERROR_DEVICE; /* whatever it was, host slots may do better */
     card_check_health(upload->ring->card, failed ? upload->error->message : NULL);
-    mailbox_post(upload->mailbox, upload->letter);
+    mailbox_post(&upload->engine->mailbox, upload->letter);
 }
 
 void gpu_ring_upload(struct upload *upload)
@@ -88,9 +132,9 @@ int gpu_ring_take_slot(struct gpu_ring *ring, unsigned slot, uint64_t *size)
     return take_fd(&ring->slots[slot].unsent_fd);
 }
 
-uint64_t gpu_ring_bytes(const struct gpu_ring *ring)
+struct gpu_bytes gpu_ring_bytes(const struct gpu_ring *ring)
 {
-    return ring->bytes;
+    return (struct gpu_bytes){ring->bytes, ring->scratch_bytes};
 }
 
 struct gpu_ring *gpu_ring_open(const struct gpu_id *id, const char *notes, struct error *err)
@@ -114,6 +158,7 @@ void gpu_ring_close(struct gpu_ring *ring)
     context_enter_to_free(&ring->card->context, &visit);
     for (unsigned slot = 0; slot < MAX_SLOTS; slot++)
         clear_slot(ring, &ring->slots[slot]);
+    free_scratch(ring);
     context_leave(&visit);
     card_check_health(ring->card, NULL);
     card_unref(ring->card);

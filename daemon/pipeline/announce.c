@@ -58,6 +58,15 @@ static char *describe_narrowing(const struct batch *batch)
     return NULL;
 }
 
+static char *describe_cpu_reason(const char *reason)
+{
+    char *text;
+    return reason && asprintf(&text, "despite compute=\"gpu\", the CPU makes the batches: %s",
+                              reason) >= 0
+               ? text
+               : NULL;
+}
+
 static void tensors_clear(struct tensors *tensors)
 {
     for (size_t i = 0; i < tensors->count; i++)
@@ -150,7 +159,7 @@ static int list_tensors(struct tensors *tensors, const struct batch *batch, stru
 }
 
 int announce_batch(struct outbox *outbox, const struct batch *batch, const Pb__Ready *ready,
-                   struct error *err)
+                   const char *cpu_reason, struct error *err)
 {
     __attribute__((cleanup(tensors_clear))) struct tensors tensors = {0};
     if (list_tensors(&tensors, batch, err) < 0)
@@ -168,11 +177,18 @@ int announce_batch(struct outbox *outbox, const struct batch *batch, const Pb__R
     whole.bad_samples = bad.pointers;
 
     AUTO_FREE char *narrowing = describe_narrowing(batch);
-    Pb__Warning warning = PB__WARNING__INIT, *warnings[] = {&warning};
-    warning.kind = PB__WARNING_KIND__WARNING_NARROWED;
-    warning.text = wire_text(narrowing ?: "");
-    whole.n_warnings = narrowing != NULL;
-    whole.warnings = warnings;
+    AUTO_FREE char *on_cpu = describe_cpu_reason(cpu_reason);
+    const char *texts[] = {[PB__WARNING_KIND__WARNING_NARROWED] = narrowing,
+                           [PB__WARNING_KIND__WARNING_ON_CPU] = on_cpu};
+    Pb__Warning warnings[COUNT_OF(texts)], *pointers[COUNT_OF(texts)];
+    whole.warnings = pointers;
+    for (size_t kind = 0; kind < COUNT_OF(texts); kind++) {
+        pb__warning__init(&warnings[kind]);
+        warnings[kind].kind = (Pb__WarningKind)kind;
+        warnings[kind].text = wire_text(texts[kind] ?: "");
+        if (texts[kind])
+            pointers[whole.n_warnings++] = &warnings[kind];
+    }
     OUTBOX_SEND(outbox, ready, READY, &whole, fd);
     return 0;
 }

@@ -92,6 +92,7 @@ static int begin(struct batch *batch, uint32_t i, struct sample *sample)
                                    .epoch = order->epoch};
     sample->pieces = batch->outcomes[i].pieces;
     sample->ingredient = mixing_begin(batch->mixing, i, sample->pieces);
+    sample->script = batch->program ? &batch->program->scripts[i] : NULL;
     sample->census = NULL;
     if (outputs_fixed(outputs))
         pieces_aim(&(struct pieces){.outputs = outputs, .of = sample->pieces},
@@ -204,16 +205,19 @@ static int first_failure(const struct batch *batch, struct error *err)
 static void upload(struct batch *batch)
 {
     const struct source *source = batch->source;
-    batch->upload = (struct upload){
-        .ring = source->gpu,
-        .slot = batch->slot,
-        .staging = batch->memory,
-        .bytes = batch->bytes,
-        .error = &batch->error,
-        .mailbox = &source->engine->mailbox,
-        .letter = &batch->work.letter,
-    };
-    gpu_ring_upload(&batch->upload);
+    struct upload *upload = &batch->upload;
+    if (batch->program)
+        plan_end_program(&source->plan, batch->program, batch->mixing);
+    upload->ring = source->gpu;
+    upload->slot = batch->slot;
+    upload->slot_bytes = upload->slot_bytes ?: batch->memory->host.size;
+    upload->staging = batch->memory;
+    upload->bytes = batch->bytes;
+    upload->program = batch->program;
+    upload->error = &batch->error;
+    upload->engine = source->engine;
+    upload->letter = &batch->work.letter;
+    gpu_ring_upload(upload);
 }
 
 static void finish(struct work *work)
@@ -280,5 +284,6 @@ void batch_free(struct batch *batch)
         free(at->failure);
     }
     mixing_clear(&batch->mixing);
+    free(batch->program);
     free(batch);
 }

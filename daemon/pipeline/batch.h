@@ -25,7 +25,8 @@ struct batch {
     unsigned slot;
     struct upload upload;
 
-    struct mixing *mixing; /* if the plan mixes samples; freed with the batch */
+    struct mixing *mixing;   /* if the plan mixes samples; freed with the batch */
+    struct program *program; /* if the GPU finishes it; likewise */
     struct outcome *outcomes;
     int64_t *labels, *indices;
     uint8_t *valid;
@@ -40,8 +41,8 @@ struct batch {
     bool done;
 };
 
-/* The caller then sets the letter, the slot, its memory and the mixing, and submits the work. NULL
- * without memory. */
+/* The caller then sets the letter, the slot, its memory, the mixing and the program, and submits
+ * the work. NULL without memory. */
 struct batch *batch_new(const struct source *source, const struct order *order, uint64_t first,
                         uint32_t count, uint32_t job_size);
 void batch_free(struct batch *batch);

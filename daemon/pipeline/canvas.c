@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <inttypes.h>
 
+#include "daemon/pipeline/recording.h"
 #include "daemon/pipeline/values.h"
 
 void canvas_reset(struct canvas *canvas, int width, int height)
@@ -37,14 +38,21 @@ static void halve_span(int *start, int *length, int halvings)
 }
 
 /* Leaves the decoder as much of the resize as keeps two of its pixels for each of ours, both ways.
- * Then no edge moves by more than a quarter of an output pixel. Returns the halvings. */
-static int reduce(struct canvas *canvas)
+ * Then no edge moves by more than a quarter of an output pixel. */
+int canvas_halvings(const struct canvas *canvas)
 {
-    struct geometry *geometry = &canvas->geometry;
+    const struct geometry *geometry = &canvas->geometry;
     int halvings = geometry->filter == FILTER_NEAREST ? 0 : canvas->most_halvings;
     while (halvings > 0 && (geometry->in_width >> halvings < 2 * geometry->width ||
                             geometry->in_height >> halvings < 2 * geometry->height))
         halvings--;
+    return halvings;
+}
+
+static int reduce(struct canvas *canvas)
+{
+    struct geometry *geometry = &canvas->geometry;
+    int halvings = canvas_halvings(canvas);
     halve_span(&canvas->left, &geometry->in_width, halvings);
     halve_span(&canvas->top, &geometry->in_height, halvings);
     return halvings;
@@ -75,7 +83,7 @@ int canvas_store(struct canvas *canvas, const struct store *store, void *out, st
     return 0;
 }
 
-static int check_size(int64_t width, int64_t height, struct error *err)
+int canvas_check_size(int64_t width, int64_t height, struct error *err)
 {
     if (width < 1 || height < 1 || width > MAX_SIDE || height > MAX_SIDE)
         return error_set(err, ERROR_SAMPLE,
@@ -88,7 +96,7 @@ static int check_size(int64_t width, int64_t height, struct error *err)
 int canvas_new_pixels(struct canvas *canvas, int64_t width, int64_t height, struct planes *pixels,
                       struct error *err)
 {
-    if (check_size(width, height, err) < 0)
+    if (canvas_check_size(width, height, err) < 0)
         return -1;
     uint64_t area = width * height;
     if (canvas->spare.size < 3 * area) {
@@ -140,6 +148,8 @@ static void copy_visible(const struct canvas *canvas, const struct planes *to)
 /* Makes the pixels that the description stands for, and starts a new description on them. */
 static int flatten(struct canvas *canvas, struct error *err)
 {
+    if (canvas->on_gpu)
+        return recording_flatten(canvas, err);
     struct size size = canvas_size(canvas);
     struct planes flat;
     struct store levels;
@@ -158,13 +168,13 @@ static int flatten(struct canvas *canvas, struct error *err)
 
 static bool only_cropped(const struct geometry *geometry)
 {
-    return geometry->width == geometry->in_width && geometry->height == geometry->in_height &&
-           !geometry->flip_x && !geometry->flip_y;
+    return !geometry_resizes(geometry) && !geometry->flip_x && !geometry->flip_y;
 }
 
 /* A step on levels may follow Normalize, which only changes a table, but not a step on values. */
 static int check_levels(const struct canvas *canvas, struct error *err)
 {
+    assert(!canvas->on_gpu);
     if (canvas->values.data)
         return error_set(err, ERROR_UNSUPPORTED,
                          "only flips, crops and Normalize can follow erasing or noise on floats");
@@ -195,19 +205,22 @@ int canvas_pixels(struct canvas *canvas, struct planes *pixels, struct error *er
 int canvas_fork(struct canvas *canvas, struct canvas *fork, struct error *err)
 {
     struct planes unused;
-    if (!canvas->values.data && canvas_peek(canvas, &unused, err) < 0)
+    if (canvas->on_gpu ? flatten(canvas, err) < 0
+                       : !canvas->values.data && canvas_peek(canvas, &unused, err) < 0)
         return -1;
     *fork = *canvas;
     fork->own = fork->spare = (struct sheet){0};
     fork->values.own = false;
     fork->follower = NULL;
     fork->framing.top_left = NULL;
-    return 0;
+    return fork->recording ? recording_fork(fork, err) : 0;
 }
 
 void canvas_moved(struct canvas *canvas, struct motion motion)
 {
     motion.library = canvas->library;
+    if (canvas->recording)
+        recording_follow(canvas->recording, &motion);
     if (canvas->follower)
         canvas->follower->follow(canvas->follower, &motion);
 }
@@ -244,7 +257,7 @@ int canvas_resize(struct canvas *canvas, int64_t width, int64_t height,
                   struct resampling resampling, struct error *err)
 {
     struct geometry *geometry = &canvas->geometry;
-    if (check_size(width, height, err) < 0)
+    if (canvas_check_size(width, height, err) < 0)
         return -1;
     if (width == geometry->window.width && height == geometry->window.height)
         return 0;
@@ -270,6 +283,8 @@ int canvas_pad(struct canvas *canvas, const struct border *border, struct error 
 {
     if (!(border->left | border->top | border->right | border->bottom))
         return 0;
+    if (canvas->on_gpu)
+        return record_border(canvas, border, err);
     struct planes in, out;
     if (canvas_peek(canvas, &in, err) < 0 ||
         canvas_new_pixels(canvas, (int64_t)in.width + border->left + border->right,

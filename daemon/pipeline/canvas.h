@@ -44,6 +44,9 @@ struct canvas {
     struct follower *follower;   /* the sample's targets, or NULL */
     struct framing framing;
     enum library library; /* of the step that is running */
+
+    struct recording *recording; /* in a batch that the GPU finishes: see recording.h */
+    bool on_gpu;                 /* there are no pixels here, and steps must be recorded */
 };
 
 struct resampling {
@@ -69,6 +72,12 @@ static inline struct size canvas_size(const struct canvas *canvas)
 {
     return (struct size){canvas->geometry.window.width, canvas->geometry.window.height};
 }
+
+/* How often the decoder will halve the image, if it is read now. */
+int canvas_halvings(const struct canvas *canvas);
+
+/* Whether an image may have this size. */
+int canvas_check_size(int64_t width, int64_t height, struct error *err);
 
 /* Where a central crop begins: Python's round(spare / 2), which takes a half to the even side. */
 static inline int central_start(int spare)

@@ -11,7 +11,9 @@ struct engine {
     unsigned cpu;      /* the instruction sets that kernels may use */
     struct dsp dsp;
     struct jpeg_dsp jpeg;
-    bool use_index; /* else libjpeg-turbo decodes every JPEG */
+    bool use_index;       /* else libjpeg-turbo decodes every JPEG */
+    uint64_t gpu_scratch; /* for each stream, or 0 to go by its batches */
+    unsigned gpu_share;   /* in percent, for compute="auto"; any more leaves it to the balance */
     struct index_store index;
     struct budget budget;
     struct mailbox mailbox;

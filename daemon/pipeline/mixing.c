@@ -95,7 +95,7 @@ int mixing_keep(struct ingredient *ingredient, struct canvas *canvas, void *out,
                         ingredient->planes, err);
 }
 
-static uint32_t partner_of(const struct mixing *mixing, uint32_t i)
+uint32_t mixing_partner(const struct mixing *mixing, uint32_t i)
 {
     uint32_t last = mixing->count - 1;
     return mixing->mixer->pairing == PAIRING_MIRROR ? last - i : i ? i - 1 : last;
@@ -104,7 +104,7 @@ static uint32_t partner_of(const struct mixing *mixing, uint32_t i)
 /* The sample whose partner is i. */
 static uint32_t taker_of(const struct mixing *mixing, uint32_t i)
 {
-    return mixing->mixer->pairing == PAIRING_MIRROR ? partner_of(mixing, i)
+    return mixing->mixer->pairing == PAIRING_MIRROR ? mixing_partner(mixing, i)
                                                     : (i + 1) % mixing->count;
 }
 
@@ -117,12 +117,12 @@ struct mixing *mixing_new(const struct mixer *mixer, struct budget *budget,
         return NULL;
     *mixing = (struct mixing){mixer, budget, count * mixer->bytes_each, count};
     for (uint32_t i = 0; i < count; i++) {
-        uint32_t partner = partner_of(mixing, i);
+        uint32_t partner = mixing_partner(mixing, i);
         mixing->of[i] = (struct ingredient){
             .position = order_position(order, first + i),
             .partner_position = order_position(order, first + partner),
             .batch_position = order_position(order, first),
-            .blend = {.weights = {1, 0}},
+            .mix = {.weights = {1, 0}},
             .mixing = mixing,
             .partner = partner,
             .awaited = 2,
@@ -147,7 +147,7 @@ uint32_t mixing_place(const struct mixing *mixing, uint32_t k)
 {
     if (!mixing || mixing->mixer->pairing != PAIRING_MIRROR)
         return k;
-    return k % 2 ? partner_of(mixing, k / 2) : k / 2;
+    return k % 2 ? mixing_partner(mixing, k / 2) : k / 2;
 }
 
 struct ingredient *mixing_begin(struct mixing *mixing, uint32_t i, struct piece *pieces)
@@ -156,7 +156,7 @@ struct ingredient *mixing_begin(struct mixing *mixing, uint32_t i, struct piece 
         return NULL;
     struct ingredient *ingredient = &mixing->of[i];
     pieces[mixing->mixer->partners] = (struct piece){&ingredient->partner, {1, {1}}, 0, 0};
-    pieces[mixing->mixer->weights] = (struct piece){ingredient->blend.weights, {2, {1, 2}}, 0, 0};
+    pieces[mixing->mixer->weights] = (struct piece){ingredient->mix.weights, {2, {1, 2}}, 0, 0};
     return ingredient;
 }
 
@@ -211,13 +211,13 @@ static void write_mixture(const struct ingredient *own, const struct ingredient 
         struct stretch span = {start, MIN(start + CHUNK, area)};
         struct chunk chunk, others;
         load(own, span, dsp, &chunk, 0);
-        if (own->blend.kind == BLEND_BOX)
-            paste(partner, own->blend.box, span, dsp, &chunk);
-        if (own->blend.kind == BLEND_WEIGHTED) {
+        if (own->mix.kind == MIX_BOX)
+            paste(partner, own->mix.box, span, dsp, &chunk);
+        if (own->mix.kind == MIX_WEIGHTED) {
             load(partner, span, dsp, &others, 0);
             for (int c = 0; c < store_channels(store); c++)
                 mixer->stage.dsp.blend(chunk.of[c], others.of[c], span.end - start,
-                                       own->blend.weights);
+                                       own->mix.weights);
         }
         mixer->stage.dsp.store_row(
             store, (const float *[]){chunk.of[0], chunk.of[1], chunk.of[2]}, span.end - start,

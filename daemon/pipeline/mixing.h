@@ -27,22 +27,10 @@ struct mixer {
     uint64_t bytes_each; /* the most that a sample is kept in, or 0 if its size is not known */
 };
 
-enum blend_kind {
-    BLEND_NONE,
-    BLEND_WEIGHTED,
-    BLEND_BOX, /* which is the partner's */
-};
-
-struct blend {
-    enum blend_kind kind;
-    float weights[2]; /* the sample's own, then its partner's: for labels too */
-    struct rect box;
-};
-
 /* One sample. Its own worker writes it, and others read it once `awaited` says so. */
 struct ingredient {
     uint64_t position, partner_position, batch_position;
-    struct blend blend;
+    struct mix mix;
 
     struct mixing *mixing;
     int64_t partner;
@@ -58,9 +46,9 @@ struct ingredient {
 
 int mixer_add_step(struct outlook *outlook, enum pairing pairing, struct error *err);
 
-static inline struct blend blend_of(enum blend_kind kind, double own_share, struct rect box)
+static inline struct mix mix_of(enum mix_kind kind, double own_share, struct rect box)
 {
-    return (struct blend){kind, {(float)own_share, (float)(1 - own_share)}, box};
+    return (struct mix){kind, {(float)own_share, (float)(1 - own_share)}, box};
 }
 
 /* ---- For the plan and its samples ---- */
@@ -82,6 +70,9 @@ void mixing_arrive(struct ingredient *ingredient, const struct dsp *dsp);
 struct mixing *mixing_new(const struct mixer *mixer, struct budget *budget,
                           const struct order *order, uint64_t first, uint32_t count,
                           struct error *err);
+
+/* Whom sample i takes from. */
+uint32_t mixing_partner(const struct mixing *mixing, uint32_t i);
 
 /* This and the rest take a mixing that is NULL. */
 void mixing_clear(struct mixing **mixing);

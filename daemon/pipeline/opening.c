@@ -83,6 +83,7 @@ static void answer(struct task *task)
         return;
     }
     stream->state = STREAM_OPEN;
+    compute_begin(&stream->compute, &stream->source, stream->batch_size);
     stream->share.mount = stream->source.root.device;
     stream->id = ++engine->streams_opened;
     list_append(&engine->streams, &stream->link);
@@ -97,6 +98,7 @@ static int begin_opening(struct stream *stream, const Pb__OpenStream *open, int 
 {
     struct source *source = &stream->source;
     stream->batch_size = open->batch_size;
+    stream->compute.wanted = open->compute;
     if (root_from_wire(&source->root, open->root, err) < 0 ||
         listing_map(&source->listing, listing_fd, err) < 0 ||
         (open->annotated && annotations_map(&source->annotations, annotations_fd,

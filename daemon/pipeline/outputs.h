@@ -57,6 +57,7 @@ struct pieces {
     struct budget *budget;
     struct piece *of;
     struct ingredient *ingredient; /* if the plan mixes samples */
+    struct script *script;         /* if the GPU finishes the batch, and so writes the images */
 };
 
 /* Points the pieces of the i-th of `count` samples into a slot. The outputs are fixed. */

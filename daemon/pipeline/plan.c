@@ -1,15 +1,15 @@
 #include "daemon/pipeline/plan.h"
 
 #include "daemon/pipeline/known.h"
+#include "daemon/pipeline/recording.h"
 #include "proto/operation.h"
 
 static int check_options(const Pb__OpenStream *open, struct error *err)
 {
     if (check_known(&open->base, err) < 0)
         return -1;
-    if (open->compute == PB__COMPUTE__COMPUTE_GPU)
-        return error_set(err, ERROR_UNSUPPORTED,
-                         "compute=\"gpu\" is not supported by this release; use \"auto\"");
+    if (open->compute == PB__COMPUTE__COMPUTE_GPU && !open->gpu)
+        return error_set(err, ERROR_ARGUMENT, "compute=\"gpu\" needs a GPU as the device");
     if (open->cache == PB__CACHE__CACHE_MEMORY || open->cache == PB__CACHE__CACHE_DISK)
         return error_set(err, ERROR_UNSUPPORTED,
                          "cache=\"%s\" is not supported by this release; use \"auto\"",
@@ -110,7 +110,12 @@ static int prepare_steps(struct plan *plan, const Pb__OpenStream *open, struct o
         if (prepare_view(&plan->views[i], open, split, &own, err) < 0)
             return -1;
         sizes[i] = own.size;
+        plan->needs.pixels += (uint64_t)own.size.width * own.size.height;
+        if (!own.size.width)
+            keep_on_cpu(outlook->planning, "its images", "do not all end at one size");
     }
+    plan->needs.views = fan.views;
+    plan->needs.patches = outlook->planning->patches;
     /* Last, so that they make one run whatever outputs the steps have. */
     for (unsigned i = 0; i < fan.views; i++)
         if (add_images(plan, &plan->views[i], open, sizes[i], err) < 0)
@@ -131,7 +136,12 @@ int plan_init(struct plan *plan, const Pb__OpenStream *open, const struct annota
         .exif_orientation = open->exif_orientation,
         .accept_truncated = open->truncated == PB__TRUNCATED__TRUNCATED_ACCEPT,
     };
-    struct planning planning = {.cpu = cpu, .outputs = &plan->outputs, .mixer = &plan->mixer};
+    struct planning planning = {.cpu = cpu,
+                                .outputs = &plan->outputs,
+                                .mixer = &plan->mixer,
+                                .cpu_reason = plan->cpu_reason};
+    if (annotations->header.targets)
+        keep_on_cpu(&planning, "boxes, keypoints and masks", "have no GPU kernels");
     struct outlook outlook = {.planning = &planning, .gray = plan->decoding.color == COLOR_GRAY};
     for (int c = 0; c < 3; c++)
         for (int level = 0; level < 256; level++)
@@ -155,36 +165,82 @@ void plan_clear(struct plan *plan)
     *plan = (struct plan){0};
 }
 
-static int finish_view(const struct plan_view *view, struct canvas *canvas,
+static int finish_view(const struct plan *plan, unsigned number, struct canvas *canvas,
                        const struct draws *draws, struct error *err)
 {
+    const struct plan_view *view = &plan->views[number];
+    const struct pieces *pieces = canvas->pieces;
     if (sequence_apply(&view->steps, canvas, draws, err) < 0)
         return -1;
-    void *out = pieces_claim(canvas->pieces, view->output,
-                             shape_of(&view->store, canvas_size(canvas)), err);
-    if (out && canvas->pieces->ingredient)
-        return mixing_keep(canvas->pieces->ingredient, canvas, out, err);
-    return out ? canvas_store(canvas, &view->store, out, err) : -1;
+    void *out =
+        pieces_claim(pieces, view->output, shape_of(&view->store, canvas_size(canvas)), err);
+    if (!out)
+        return -1;
+    if (pieces->script)
+        return record_store(
+            canvas, (struct gpu_output){pieces->of[view->output].offset, program_store(number)},
+            pieces->ingredient ? &pieces->ingredient->mix : NULL, err);
+    if (pieces->ingredient)
+        return mixing_keep(pieces->ingredient, canvas, out, err);
+    return canvas_store(canvas, &view->store, out, err);
+}
+
+static int run_steps(const struct plan *plan, struct canvas *canvas, const struct draws *draws,
+                     struct error *err)
+{
+    if (sequence_apply(&plan->shared, canvas, draws, err) < 0)
+        return -1;
+    if (plan->view_count == 1)
+        return finish_view(plan, 0, canvas, draws, err);
+    for (unsigned i = 0; i < plan->view_count; i++) {
+        struct canvas fork;
+        if (canvas_fork(canvas, &fork, err) < 0)
+            return -1;
+        struct arena_mark mark = canvas->arena->top;
+        if (finish_view(plan, i, &fork, draws, err) < 0)
+            return -1;
+        arena_rewind(canvas->arena, mark);
+    }
+    return 0;
+}
+
+static int record_steps(const struct plan *plan, struct canvas canvas, enum route route,
+                        const struct draws *draws, struct error *err)
+{
+    script_begin(canvas.pieces->script, route);
+    return recording_begin(&canvas, canvas.pieces->script, err) ?: run_steps(plan, &canvas, draws, err) ?: recording_end(&canvas, err);
 }
 
 int plan_run(const struct plan *plan, struct decoder *decoder, const struct draws *draws,
              const struct pieces *pieces, struct follower *follower, struct error *err)
 {
-    struct canvas canvas, fork;
+    struct canvas canvas;
     canvas_init(&canvas, decoder, plan->reduce);
     canvas.pieces = pieces;
     canvas.follower = follower;
-    if (sequence_apply(&plan->shared, &canvas, draws, err) < 0)
-        return -1;
-    if (plan->view_count == 1)
-        return finish_view(plan->views, &canvas, draws, err);
+    if (!pieces->script)
+        return run_steps(plan, &canvas, draws, err);
+    struct arena_mark mark = canvas.arena->top;
+    int result = record_steps(plan, canvas, ROUTE_GPU, draws, err);
+    if (!pieces->script->full)
+        return result;
+    err->code = ERROR_NONE;
+    arena_rewind(canvas.arena, mark);
+    return record_steps(plan, canvas, ROUTE_NO_ROOM, draws, err);
+}
+
+void plan_end_program(const struct plan *plan, struct program *program, const struct mixing *mixing)
+{
     for (unsigned i = 0; i < plan->view_count; i++) {
-        if (canvas_fork(&canvas, &fork, err) < 0)
-            return -1;
-        struct arena_mark mark = canvas.arena->top;
-        if (finish_view(&plan->views[i], &fork, draws, err) < 0)
-            return -1;
-        arena_rewind(canvas.arena, mark);
+        const struct store *store = &plan->views[i].store;
+        struct gpu_store *copy = program_at(program, program_store(i));
+        *copy = (struct gpu_store){store->type, store->layout, .channels = store_channels(store)};
+        memcpy(copy->bits, store->bits, sizeof(copy->bits));
+        memcpy(copy->values, plan->mixer.stage.expand.bits, sizeof(copy->values));
     }
-    return 0;
+    for (uint32_t i = 0; mixing && i < program->count; i++) {
+        struct gpu_finish *finish = program_at(program, program->scripts[i].finish);
+        finish->partner = program->scripts[mixing_partner(mixing, i)].finish;
+    }
+    program_end(program);
 }

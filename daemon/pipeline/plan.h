@@ -2,6 +2,7 @@
  * worker may use it. */
 #pragma once
 
+#include "daemon/gpu/program.h"
 #include "daemon/pipeline/mixing.h"
 #include "daemon/pipeline/sequence.h"
 #include "daemon/targets/outputs.h"
@@ -24,6 +25,9 @@ struct plan {
     struct mixer mixer;
     struct decode_options decoding;
     bool reduce; /* decode="fast" */
+
+    char cpu_reason[CPU_REASON_SIZE]; /* why the GPU cannot run it, or empty */
+    struct program_needs needs;
 };
 
 /* Refuses, by name, whatever in `open` this daemon does not know. Clear the plan either way. */
@@ -35,3 +39,7 @@ void plan_clear(struct plan *plan);
  * follower may be NULL. */
 int plan_run(const struct plan *plan, struct decoder *decoder, const struct draws *draws,
              const struct pieces *pieces, struct follower *follower, struct error *err);
+
+/* Once all samples of a batch have written their scripts. The mixing may be NULL. */
+void plan_end_program(const struct plan *plan, struct program *program,
+                      const struct mixing *mixing);

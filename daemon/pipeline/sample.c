@@ -200,7 +200,7 @@ static int transform(const struct source *source, struct worker *worker, struct 
     if (sample->census)
         return census_take(sample->census, decoder, err);
     struct pieces pieces = {&source->plan.outputs, &source->engine->budget, sample->pieces,
-                            sample->ingredient};
+                            sample->ingredient, sample->script};
     if (source->annotations.header.targets)
         return deliver_with_targets(source, worker, sample, decoder, &pieces, err);
     return plan_run(&source->plan, decoder, &sample->draws, &pieces, NULL, err);
@@ -304,7 +304,7 @@ static void finish_sample(const struct source *source, struct worker *worker, st
         read_wave(source, worker, sample, 1);
     }
     arena_rewind(&worker->arena, mark);
-    if (!failed(sample) && sample->pieces && sample->ingredient)
+    if (!failed(sample) && sample->pieces && sample->ingredient && !sample->script)
         mixing_arrive(sample->ingredient, &source->engine->dsp);
 }
 

@@ -17,6 +17,7 @@ struct sample {
     struct draws draws;
     struct piece *pieces;          /* where the transform's results go, or NULL */
     struct ingredient *ingredient; /* with pieces, if the plan mixes samples */
+    struct script *script;         /* with pieces, if the GPU finishes the batch */
     struct census *census;         /* taken in their place; with neither, it is only indexed */
 
     enum indexing indexing; /* after a success with neither */

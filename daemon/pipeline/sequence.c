@@ -88,6 +88,8 @@ static int prepare_step(struct step *step, const Pb__Operation *operation, struc
     step->library = strcmp(type->message->package_name, "albumentations") == 0
                         ? LIBRARY_ALBUMENTATIONS
                         : LIBRARY_TORCHVISION;
+    if (!type->on_gpu)
+        keep_on_cpu(outlook->planning, operation_title(type->message), "has no GPU kernel");
     outlook->in_view |= type->fan_out != NULL;
     const struct planning before = *outlook->planning;
     outlook->depth++;

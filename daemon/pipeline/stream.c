@@ -178,10 +178,14 @@ static void offer(struct stream *stream, struct batch *batch)
     Pb__Ready ready = PB__READY__INIT;
     ready.request = batch->request->id;
     ready.slot = batch->slot;
+    if (stream->source.gpu)
+        balance_observe(&stream->compute.balance, clock_ns(CLOCK_MONOTONIC),
+                        ring_count(&stream->ring).offered, stream->slot_limit);
     ring_end_filling(&stream->ring, batch->slot, batch->memory);
     ready.ticket = ring_offer(&stream->ring, batch->slot);
     ready.slots = stream->frugal ? 1 : slots_within_reach(stream, batch->memory->host.size);
-    int result = announce_batch(stream->outbox, batch, &ready, &err);
+    int result =
+        announce_batch(stream->outbox, batch, &ready, compute_warning(&stream->compute), &err);
 
     stream->samples += batch->work.count;
     stream->batch_count++;
@@ -189,6 +193,13 @@ static void offer(struct stream *stream, struct batch *batch)
     forget_batch(batch);
     if (result < 0)
         fail_request(stream, &err);
+}
+
+static void begin_again_from(struct stream *stream, const struct batch *batch)
+{
+    batch->request->samples_begun = batch->first;
+    batch->request->batches_begun = batch->number;
+    abandon_batches(stream);
 }
 
 /* Where only the files tell a batch's size, nothing is reserved for it, and it may have failed only
@@ -199,9 +210,7 @@ static bool retry_alone(struct stream *stream, const struct batch *batch)
         stream->frugal)
         return false;
     stream->frugal = true;
-    batch->request->samples_begun = batch->first;
-    batch->request->batches_begun = batch->number;
-    abandon_batches(stream);
+    begin_again_from(stream, batch);
     return true;
 }
 
@@ -211,6 +220,10 @@ static void offer_finished(struct stream *stream)
         struct batch *batch = CONTAINER_OF(stream->batches.next, struct batch, link);
         if (!batch->done)
             return;
+        if (batch->error.code == ERROR_NONE && !compute_accept(&stream->compute, batch)) {
+            begin_again_from(stream, batch);
+            return;
+        }
         if (batch->error.code == ERROR_NONE)
             batch_count_files(batch, &batch->request->files);
         if (batch->error.code == ERROR_NONE) {
@@ -255,10 +268,9 @@ static bool must_give_way(struct stream *stream)
 
 /* While another stream is starved, this one makes do with a single slot in circulation, and gives
  * up even that if the other stays starved. */
-static int find_memory(struct stream *stream, unsigned slot, uint32_t count, struct error *err)
+static int find_memory(struct stream *stream, unsigned slot, uint64_t bytes, struct error *err)
 {
     struct engine *engine = stream->source.engine;
-    const struct plan *plan = &stream->source.plan;
     struct ring_census census = ring_count(&stream->ring);
     bool sparing = stream->frugal || engine->starved_streams > (stream->starved_at != 0);
     bool circulating = census.filling + census.offered > 0;
@@ -267,7 +279,6 @@ static int find_memory(struct stream *stream, unsigned slot, uint32_t count, str
         ring_trim(&stream->ring);
     if (waits)
         return error_no_memory(err);
-    uint64_t bytes = outputs_bytes(&plan->outputs, MAX(count, stream->batch_size));
     return ring_provide(&stream->ring, slot, &engine->budget, bytes, err);
 }
 
@@ -288,15 +299,20 @@ static int begin_mixing(struct stream *stream, uint32_t count, struct mixing **m
 
 static int begin_batch(struct stream *stream, unsigned slot, struct error *err)
 {
+    const struct source *source = &stream->source;
     struct request *request = stream->request;
-    struct pool *pool = &stream->source.engine->pool;
+    struct pool *pool = &source->engine->pool;
     int count =
         order_batch_size(&request->order, request->batches_begun, request->samples_begun, err);
     AUTO_MIXING struct mixing *mixing = NULL;
-    if (count < 0 || begin_mixing(stream, count, &mixing, err) < 0 ||
-        find_memory(stream, slot, count, err) < 0)
+    if (count < 0 || begin_mixing(stream, count, &mixing, err) < 0)
         return -1;
-    struct batch *batch = batch_new(&stream->source, &request->order, request->samples_begun, count,
+    uint32_t most = MAX((uint32_t)count, stream->batch_size);
+    uint64_t bytes = outputs_bytes(&source->plan.outputs, most);
+    struct program_sizes sizes = compute_next(&stream->compute, source, most);
+    if (find_memory(stream, slot, MAX(bytes, sizes.upload), err) < 0)
+        return -1;
+    struct batch *batch = batch_new(source, &request->order, request->samples_begun, count,
                                     pool_job_size(pool, &stream->share, count));
     if (!batch)
         return error_no_memory(err);
@@ -307,6 +323,8 @@ static int begin_batch(struct stream *stream, unsigned slot, struct error *err)
     batch->number = request->batches_begun;
     batch->slot = slot;
     batch->memory = ring_begin_filling(&stream->ring, slot);
+    batch->upload.slot_bytes = bytes;
+    compute_assign(&stream->compute, batch, sizes);
     list_append(&stream->batches, &batch->link);
     request->users++;
     request->samples_begun += count;
@@ -394,6 +412,7 @@ int stream_request(struct stream *stream, const Pb__Request *request, int fd, st
         return error_set(err, ERROR_PROTOCOL, "a Request has no id");
     end_request(stream);
     ring_withdraw(&stream->ring);
+    balance_pause(&stream->compute.balance);
     /* A trainer with long steps should not lose its prefetched batches at each one. */
     if (stream->interrupted && request->count > 0)
         stream->patience_ms = MIN(2 * stream->patience_ms, MAX_PATIENCE_MS);

@@ -5,7 +5,7 @@
 
 #include "daemon/output/outbox.h"
 #include "daemon/output/ring.h"
-#include "daemon/pipeline/source.h"
+#include "daemon/pipeline/compute.h"
 
 enum stream_state {
     STREAM_UNOPENED,
@@ -17,6 +17,7 @@ struct stream {
     struct source source;
     struct share share;
     struct ring ring;
+    struct compute compute;
     uint32_t batch_size;
     unsigned slot_limit;
 

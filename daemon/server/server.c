@@ -139,6 +139,8 @@ static int start_engine(struct server *server, struct error *err)
     engine->notes = server->listener->address.sun_path;
     engine->loop = &server->loop;
     list_init(&engine->streams);
+    engine->gpu_scratch = config->gpu_scratch;
+    engine->gpu_share = config->gpu_share;
     engine->use_index = config->jpeg != JPEG_CHOICE_LIBJPEG;
     index_store_init(&engine->index, (struct index_settings){.directory = config->cache_dir,
                                                              .limit = config->index_size,

@@ -46,7 +46,28 @@ static void describe_transport(json_object *object, const struct stream *stream)
     add_text(object, "transport", gpu ? "cuda_ipc" : stream->wants_gpu ? "client_upload" : "host");
     if (stream->upload_reason.code != ERROR_NONE)
         add_text(object, "transport_reason", stream->upload_reason.message);
-    add_count(object, "gpu_bytes", gpu ? gpu_ring_bytes(gpu) : 0);
+    add_count(object, "gpu_bytes", gpu ? gpu_ring_bytes(gpu).slots : 0);
+}
+
+static void describe_compute(json_object *object, const struct stream *stream)
+{
+    static const char *const names[] = {"auto", "cpu", "gpu"};
+    const struct compute *compute = &stream->compute;
+    const struct gpu_ring *gpu = stream->source.gpu;
+    add_text(object, "compute", names[compute->wanted]);
+    if (!stream->wants_gpu)
+        return;
+    json_object *kernels = add(object, "kernels", json_object_new_object());
+    add(kernels, "percent", json_object_new_double(compute_share(compute, stream->source.engine)));
+    if (compute->reason.code != ERROR_NONE)
+        add_text(kernels, "reason", compute->reason.message);
+    add_count(kernels, "scratch_bytes", gpu ? gpu_ring_bytes(gpu).scratch : 0);
+    add_count(kernels, "uploaded_bytes", compute->uploaded_bytes);
+    add_count(kernels, "batches", compute->batches);
+    add_count(kernels, "batches_remade", compute->remade);
+    add_count(kernels, "decoded", compute->samples[ROUTE_GPU]);
+    add_count(kernels, "joined", compute->samples[ROUTE_JOINED]);
+    add_count(kernels, "no_room", compute->samples[ROUTE_NO_ROOM]);
 }
 
 static json_object *describe_stream(const struct stream *stream)
@@ -66,6 +87,7 @@ static json_object *describe_stream(const struct stream *stream)
     add_count(object, "slots_held", census.held);
     add_count(object, "ring_bytes", census.bytes);
     describe_transport(object, stream);
+    describe_compute(object, stream);
     return object;
 }
 

@@ -5,7 +5,6 @@
 #include "kernels/cpu.h"
 #include "kernels/portable_math.h"
 
-#define BOX_PASSES 3
 #define WHOLE (1U << 24)
 #define GROUP 64 /* pixels that a kernel may take at once */
 
@@ -67,7 +66,7 @@ static void gaussian_down_c(const struct gaussian *gaussian, const uint8_t *cons
         out[x] = gaussian->weights[0] * (float)rows[0][x];
     for (int k = 1; k <= gaussian->radius; k++)
         for (int x = 0; x < width; x++)
-            out[x] += gaussian->weights[k] * (float)(rows[-k][x] + rows[k][x]);
+            out[x] = gaussian_add(out[x], gaussian->weights[k], rows[-k][x], rows[k][x]);
 }
 
 static void gaussian_across_c(const struct gaussian *gaussian, const float *in, uint8_t *out,
@@ -79,7 +78,7 @@ static void gaussian_across_c(const struct gaussian *gaussian, const float *in, 
             sums[i] = gaussian->weights[0] * in[i];
         for (int k = 1; k <= gaussian->radius; k++)
             for (int i = 0; i < GROUP; i++)
-                sums[i] += gaussian->weights[k] * (in[i - k] + in[i + k]);
+                sums[i] = gaussian_add(sums[i], gaussian->weights[k], in[i - k], in[i + k]);
         for (int i = 0; i < GROUP && x + i < width; i++)
             out[x + i] = (uint8_t)rintf(sums[i]);
     }

@@ -4,8 +4,10 @@
 #include <math.h>
 #include <stdbool.h>
 
+#include "kernels/anywhere.h"
 #include "kernels/image.h"
 
+#define BOX_PASSES 3
 #define BOX_BLUR_LARGEST 64   /* deviation: the sum of a box then fits 15 bits */
 #define GAUSSIAN_LONGEST 1023 /* kernel */
 
@@ -20,7 +22,7 @@ struct box_filter {
 /* Three passes of it have this deviation. */
 struct box_filter box_filter_for(float deviation);
 
-static inline uint8_t box_level(struct box_filter box, uint32_t inner_sum, uint32_t outer_sum)
+ANYWHERE uint8_t box_level(struct box_filter box, uint32_t inner_sum, uint32_t outer_sum)
 {
     return (inner_sum * box.inner + outer_sum * box.outer + (1U << 23)) >> 24;
 }
@@ -38,6 +40,12 @@ struct gaussian {
     int radius;
     float weights[GAUSSIAN_LONGEST / 2 + 1];
 };
+
+/* Takes in the two levels or sums that lie equally far from the middle. */
+ANYWHERE float gaussian_add(float sum, float weight, float before, float after)
+{
+    return sum + weight * (before + after);
+}
 
 /* `size` is odd. Tails that together weigh less than float32 resolves are left out. */
 void gaussian_init(struct gaussian *gaussian, int size, double sigma);

@@ -21,12 +21,17 @@ static bool floors_agree(float factor, int scale)
     return misses == 0;
 }
 
+struct blend blend_of(double factor, enum blend_form form)
+{
+    factor = fmin(fmax(factor, -LARGEST_FACTOR), LARGEST_FACTOR);
+    return (struct blend){.form = form, .factor = (float)factor, .rest = (float)(1 - factor)};
+}
+
 /* Two fractions with denominators up to 255 are more than 1 / 65536 apart. So one of the two scales
  * around a factor floors as it does, unless the factor all but equals such a fraction. */
 struct blend blend_plan(double factor, enum blend_form form)
 {
-    factor = fmin(fmax(factor, -LARGEST_FACTOR), LARGEST_FACTOR);
-    struct blend blend = {.form = form, .factor = (float)factor, .rest = (float)(1 - factor)};
+    struct blend blend = blend_of(factor, form);
     if (form != BLEND_PILLOW || fabs(factor) > LARGEST_WHOLE)
         return blend;
     int scale = (int)floorf(blend.factor * 65536);

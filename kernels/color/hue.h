@@ -6,24 +6,23 @@
 
 #include "kernels/color/arithmetic.h"
 
-static inline void hue_arrange(uint8_t rgb[3], int sector, uint8_t most, uint8_t middle,
-                               uint8_t least)
+ANYWHERE void hue_arrange(uint8_t rgb[3], int sector, uint8_t most, uint8_t middle, uint8_t least)
 {
     int first = sector / 2;
-    rgb[first % 3] = sector % 2 ? middle : most;
-    rgb[(first + 1) % 3] = sector % 2 ? most : middle;
-    rgb[(first + 2) % 3] = least;
+    uint8_t leading = sector % 2 ? middle : most, following = sector % 2 ? most : middle;
+    for (int c = 0; c < 3; c++)
+        rgb[c] = c == first % 3 ? leading : c == (first + 1) % 3 ? following : least;
 }
 
 /* Pillow's hue is the floor of 255ths of the circle, which it works out in floats. They matter only
  * where a colour lies exactly on a step: then some steps come out one short, whatever the colour.
  * Step h is one of those if [h / 128][h % 16] has bit h / 16 % 8. */
-static const uint8_t hue_short_steps[2][16] = {{0x42, 0x03, 0x03, 0x03, 0x43, 0x03, 0x03, 0x03,
-                                                0x63, 0x03, 0x03, 0x03, 0x23, 0x03, 0x03, 0x03},
-                                               {0x08, 0x3f, 0x00, 0x03, 0x00, 0x1f, 0x00, 0x01,
-                                                0x08, 0x1f, 0x00, 0x01, 0x00, 0x1f, 0x00, 0x01}};
+ANYWHERE_TABLE uint8_t hue_short_steps[2][16] = {{0x42, 0x03, 0x03, 0x03, 0x43, 0x03, 0x03, 0x03,
+                                                  0x63, 0x03, 0x03, 0x03, 0x23, 0x03, 0x03, 0x03},
+                                                 {0x08, 0x3f, 0x00, 0x03, 0x00, 0x1f, 0x00, 0x01,
+                                                  0x08, 0x1f, 0x00, 0x01, 0x00, 0x1f, 0x00, 0x01}};
 
-static inline int hue_step(int r, int g, int b, int most, int chroma)
+ANYWHERE int hue_step(int r, int g, int b, int most, int chroma)
 {
     int sixths = r == most   ? g - b + (g < b ? 6 * chroma : 0)
                  : g == most ? b - r + 2 * chroma
@@ -34,7 +33,7 @@ static inline int hue_step(int r, int g, int b, int most, int chroma)
 }
 
 /* Through Pillow's 8-bit HSV and back, with `steps` added modulo 256. */
-static inline void turn_hue(uint8_t rgb[3], uint8_t steps)
+ANYWHERE void turn_hue(uint8_t rgb[3], uint8_t steps)
 {
     int r = rgb[0], g = rgb[1], b = rgb[2];
     int most = r > g ? r : g, least = r > g ? g : r;
@@ -54,7 +53,7 @@ static inline void turn_hue(uint8_t rgb[3], uint8_t steps)
 #define TENSOR_SCALE 255.999F
 
 /* Through torchvision's HSV in float32, with `turn` of a circle added. */
-static inline void turn_tensor_hue(uint8_t rgb[3], float turn)
+ANYWHERE void turn_tensor_hue(uint8_t rgb[3], float turn)
 {
     float r = (float)rgb[0] * TENSOR_UNIT, g = (float)rgb[1] * TENSOR_UNIT,
           b = (float)rgb[2] * TENSOR_UNIT;

@@ -6,12 +6,12 @@
 #include "kernels/jpeg/arithmetic.h"
 #include "kernels/jpeg/jpeg.h"
 
-JPEG_INLINE int jpeg_cb(int r, int g, int b)
+ANYWHERE int jpeg_cb(int r, int g, int b)
 {
     return 128 + ((11059 * (b - r) + 21709 * (b - g) + 32767) >> 16);
 }
 
-JPEG_INLINE int jpeg_cr(int r, int g, int b)
+ANYWHERE int jpeg_cr(int r, int g, int b)
 {
     return 128 + ((27439 * (r - g) + 5329 * (r - b) + 32767) >> 16);
 }

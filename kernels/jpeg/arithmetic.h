@@ -4,19 +4,15 @@
 
 #include <stdint.h>
 
-#ifdef __CUDACC__
-#define JPEG_INLINE static __host__ __device__ inline
-#else
-#define JPEG_INLINE static inline
-#endif
+#include "kernels/anywhere.h"
 
 /* The number that the `size` bits after a Huffman code stand for. */
-JPEG_INLINE int jpeg_extend(int bits, int size)
+ANYWHERE int jpeg_extend(int bits, int size)
 {
     return 2 * bits >= 1 << size ? bits : bits + 1 - (1 << size);
 }
 
-JPEG_INLINE uint8_t jpeg_clamp(int level)
+ANYWHERE uint8_t jpeg_clamp(int level)
 {
     return (uint8_t)(level < 0 ? 0 : level > 255 ? 255 : level);
 }
@@ -27,7 +23,7 @@ JPEG_INLINE uint8_t jpeg_clamp(int level)
 
 /* One pass of the "islow" inverse DCT, in place on eight values that lie `step` apart. Its
  * butterflies are multiplied out, which changes no bit. Sums wrap, so any input is harmless. */
-JPEG_INLINE void jpeg_idct_pass(int32_t *values, int step, int shift)
+ANYWHERE void jpeg_idct_pass(int32_t *values, int step, int shift)
 {
     uint32_t x[8];
     for (int i = 0; i < 8; i++)
@@ -51,7 +47,7 @@ JPEG_INLINE void jpeg_idct_pass(int32_t *values, int step, int shift)
 }
 
 /* From dequantised coefficients to levels less 128, both row by row. */
-JPEG_INLINE void jpeg_idct(int32_t block[64])
+ANYWHERE void jpeg_idct(int32_t block[64])
 {
     for (int column = 0; column < 8; column++)
         jpeg_idct_pass(block + column, 8, JPEG_COLUMN_SHIFT);
@@ -65,25 +61,36 @@ JPEG_INLINE void jpeg_idct(int32_t block[64])
  *     4:2:0   (blend(blend down, blend down) + 8 or 7) >> 4
  *     4:2:2   the same with one row as both, and 4 or 8
  *     4:4:0   (blend down + 1 or 2) >> 2 */
-JPEG_INLINE int jpeg_blend(int near, int far)
+ANYWHERE int jpeg_blend(int near, int far)
 {
     return 3 * near + far;
+}
+
+/* From two blends down. */
+ANYWHERE uint8_t jpeg_upsample_across(int middle, int beside, int bias)
+{
+    return (uint8_t)((jpeg_blend(middle, beside) + bias) >> 4);
+}
+
+ANYWHERE uint8_t jpeg_upsample_down(int near, int far, int bias)
+{
+    return (uint8_t)((jpeg_blend(near, far) + bias) >> 2);
 }
 
 /* Chroma that is halved across and no wider than this is repeated both ways instead. */
 #define JPEG_NARROW_CHROMA 2
 
-JPEG_INLINE uint8_t jpeg_red(int y, int cr)
+ANYWHERE uint8_t jpeg_red(int y, int cr)
 {
     return jpeg_clamp(y + ((91881 * (cr - 128) + 32768) >> 16));
 }
 
-JPEG_INLINE uint8_t jpeg_green(int y, int cb, int cr)
+ANYWHERE uint8_t jpeg_green(int y, int cb, int cr)
 {
     return jpeg_clamp(y + ((-22554 * (cb - 128) - 46802 * (cr - 128) + 32768) >> 16));
 }
 
-JPEG_INLINE uint8_t jpeg_blue(int y, int cb)
+ANYWHERE uint8_t jpeg_blue(int y, int cb)
 {
     return jpeg_clamp(y + ((116130 * (cb - 128) + 32768) >> 16));
 }

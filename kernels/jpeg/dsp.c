@@ -78,8 +78,9 @@ static void upsample_across_c(uint8_t *out, const uint8_t *near, const uint8_t *
 {
     for (int i = 0; i < count; i++) {
         int middle = jpeg_blend(near[i], far[i]);
-        out[2 * i] = (jpeg_blend(middle, jpeg_blend(near[i - 1], far[i - 1])) + even_bias) >> 4;
-        out[2 * i + 1] = (jpeg_blend(middle, jpeg_blend(near[i + 1], far[i + 1])) + odd_bias) >> 4;
+        out[2 * i] = jpeg_upsample_across(middle, jpeg_blend(near[i - 1], far[i - 1]), even_bias);
+        out[2 * i + 1] =
+            jpeg_upsample_across(middle, jpeg_blend(near[i + 1], far[i + 1]), odd_bias);
     }
 }
 
@@ -87,7 +88,7 @@ static void upsample_down_c(uint8_t *out, const uint8_t *near, const uint8_t *fa
                             int bias)
 {
     for (int i = 0; i < count; i++)
-        out[i] = (jpeg_blend(near[i], far[i]) + bias) >> 2;
+        out[i] = jpeg_upsample_down(near[i], far[i], bias);
 }
 
 static void to_rgb_c(uint8_t *const rgb[3], const uint8_t *const ycc[3], int count)

@@ -7,20 +7,6 @@ struct word {
     int advance;
 };
 
-void jpeg_codebook_init(struct jpeg_codebook *book, const struct jpeg_code *code, bool ac)
-{
-    int next = 0, place = 0;
-    for (int i = 0; i < 16; i++) {
-        book->offsets[i] = place - next;
-        place += code->counts[i];
-        next += code->counts[i];
-        book->limits[i] = next << (15 - i);
-        next *= 2;
-    }
-    book->code = code;
-    book->ac = ac;
-}
-
 /* Lists the codes of up to `width` bits, shortest first. */
 static int list_words(struct word words[256], int width, const struct jpeg_codebook *book)
 {

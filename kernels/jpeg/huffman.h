@@ -38,7 +38,19 @@ struct jpeg_step {
     int16_t bias;
 };
 
-void jpeg_codebook_init(struct jpeg_codebook *book, const struct jpeg_code *code, bool ac);
+ANYWHERE void jpeg_codebook_init(struct jpeg_codebook *book, const struct jpeg_code *code, bool ac)
+{
+    int next = 0, place = 0;
+    for (int i = 0; i < 16; i++) {
+        book->offsets[i] = place - next;
+        place += code->counts[i];
+        next += code->counts[i];
+        book->limits[i] = next << (15 - i);
+        next *= 2;
+    }
+    book->code = code;
+    book->ac = ac;
+}
 
 /* Fills 1 << `width` steps of one symbol each, and unless `pairs` is NULL, as many that take two
  * where they can. */
@@ -57,25 +69,39 @@ static inline uint64_t jpeg_peek(const uint8_t *bytes, uint32_t position)
 }
 
 /* How many coefficients a symbol passes. Every empty run short of 16 ends the block. */
-static inline int jpeg_advance(int symbol, bool ac)
+ANYWHERE int jpeg_advance(int symbol, bool ac)
 {
     return !ac || symbol & 15 || symbol == 0xf0 ? (symbol >> 4) + 1 : 0;
 }
 
-static inline struct jpeg_symbol jpeg_read_symbol(const struct jpeg_codebook *book, uint64_t bits)
+/* 256 times the length of the code that 16 bits begin with, plus its symbol; or 0 for no code. */
+ANYWHERE int jpeg_find_code(const struct jpeg_codebook *book, uint16_t pattern)
 {
-    uint16_t pattern = bits >> 48, shorter = 0;
+    uint16_t shorter = 0;
+#ifndef __CUDACC__
 #pragma GCC unroll 1 /* unrolled, it is no longer made into one vector comparison */
+#endif
     for (int i = 0; i < 16; i++)
         shorter += pattern >= book->limits[i];
     if (shorter == 16)
-        return (struct jpeg_symbol){0};
+        return 0;
+    return (shorter + 1) << 8 |
+           book->code->symbols[(pattern >> (15 - shorter)) + book->offsets[shorter]];
+}
 
-    int symbol = book->code->symbols[(pattern >> (15 - shorter)) + book->offsets[shorter]];
-    int size = symbol & 15, total = shorter + 1 + size;
+/* `code` is what jpeg_find_code() has found at the top of `bits`. */
+ANYWHERE struct jpeg_symbol jpeg_symbol_of(int code, bool ac, uint64_t bits)
+{
+    int size = code & 15, total = (code >> 8) + size;
     return (struct jpeg_symbol){
         .bits = total,
-        .advance = jpeg_advance(symbol, book->ac),
+        .advance = jpeg_advance(code & 255, ac),
         .value = jpeg_extend((int)(bits >> (64 - total)) & ((1 << size) - 1), size),
     };
+}
+
+static inline struct jpeg_symbol jpeg_read_symbol(const struct jpeg_codebook *book, uint64_t bits)
+{
+    int code = jpeg_find_code(book, bits >> 48);
+    return code ? jpeg_symbol_of(code, book->ac, bits) : (struct jpeg_symbol){0};
 }

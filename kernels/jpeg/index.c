@@ -84,12 +84,6 @@ struct jpeg_entry jpeg_read_entry(const uint8_t *index, int number)
     return jpeg_unpack_entry(le64toh(word));
 }
 
-int jpeg_entry_mcu(const struct jpeg_header *header, struct jpeg_grid grid, int number)
-{
-    int row = jpeg_min(number / grid.band_spans * grid.band_rows, header->mcu_rows);
-    return row * header->mcu_columns + number % grid.band_spans * grid.span_columns;
-}
-
 /* Along one axis. Where chroma is halved, a pixel at an MCU's edge takes some from the next MCU. */
 static void cover(int *first, int *count, int start, int length, int blocks, int mcus)
 {

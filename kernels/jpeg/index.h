@@ -5,7 +5,7 @@
 #pragma once
 
 #include "kernels/jpeg/arithmetic.h"
-#include "kernels/jpeg/jpeg.h"
+#include "kernels/jpeg/syntax.h"
 
 #define JPEG_INDEX_HEAD 4
 #define JPEG_ENTRY_SIZE 8
@@ -24,7 +24,7 @@ struct jpeg_grid {
     int band_spans, spans;
 };
 
-JPEG_INLINE uint64_t jpeg_pack_entry(struct jpeg_entry entry)
+ANYWHERE uint64_t jpeg_pack_entry(struct jpeg_entry entry)
 {
     uint64_t word = entry.position;
     for (int c = 0; c < 3; c++)
@@ -32,7 +32,7 @@ JPEG_INLINE uint64_t jpeg_pack_entry(struct jpeg_entry entry)
     return word;
 }
 
-JPEG_INLINE struct jpeg_entry jpeg_unpack_entry(uint64_t word)
+ANYWHERE struct jpeg_entry jpeg_unpack_entry(uint64_t word)
 {
     struct jpeg_entry entry;
     entry.position = (uint32_t)word & 0x7fffffff;
@@ -54,7 +54,11 @@ void jpeg_write_entry(uint8_t *index, int number, struct jpeg_entry entry);
 struct jpeg_entry jpeg_read_entry(const uint8_t *index, int number);
 
 /* The number, in raster order, of the MCU that an entry comes before. */
-int jpeg_entry_mcu(const struct jpeg_header *header, struct jpeg_grid grid, int number);
+ANYWHERE int jpeg_entry_mcu(const struct jpeg_header *header, struct jpeg_grid grid, int number)
+{
+    int row = jpeg_min(number / grid.band_spans * grid.band_rows, header->mcu_rows);
+    return row * header->mcu_columns + number % grid.band_spans * grid.span_columns;
+}
 
 /* The MCUs that a crop's pixels depend on. */
 struct rect jpeg_crop_mcus(const struct jpeg_header *header, struct rect crop);

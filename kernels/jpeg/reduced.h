@@ -7,7 +7,7 @@
 
 /* One pass, in place, from eight values that lie `step` apart to the first 8 >> `halvings`, which
  * is 1 or 2. It drops that many bits more than `shift`. Sums wrap, so any input is harmless. */
-JPEG_INLINE void jpeg_reduced_pass(int32_t *values, int step, int shift, int halvings)
+ANYWHERE void jpeg_reduced_pass(int32_t *values, int step, int shift, int halvings)
 {
     uint32_t x[8];
     for (int i = 0; i < 8; i++)
@@ -31,7 +31,7 @@ JPEG_INLINE void jpeg_reduced_pass(int32_t *values, int step, int shift, int hal
 }
 
 /* Like jpeg_idct, with the levels in the block's top left corner. */
-JPEG_INLINE void jpeg_reduced_idct(int32_t block[64], int halvings)
+ANYWHERE void jpeg_reduced_idct(int32_t block[64], int halvings)
 {
     if (halvings == 3) {
         block[0] = (block[0] + 4) >> 3;

@@ -16,11 +16,11 @@
 
 /* Series in the square of their argument, from the highest term down. */
 #define SERIES_TERMS 5
-static const float radius_series[] = {-4.0f / 9, -4.0f / 7, -4.0f / 5, -4.0f / 3, -4};
-static const float sine_series[] = {1.0f / 362880, -1.0f / 5040, 1.0f / 120, -1.0f / 6, 1};
-static const float cosine_series[] = {1.0f / 40320, -1.0f / 720, 1.0f / 24, -1.0f / 2, 1};
+ANYWHERE_TABLE float radius_series[] = {-4.0f / 9, -4.0f / 7, -4.0f / 5, -4.0f / 3, -4};
+ANYWHERE_TABLE float noise_sine_series[] = {1.0f / 362880, -1.0f / 5040, 1.0f / 120, -1.0f / 6, 1};
+ANYWHERE_TABLE float noise_cosine_series[] = {1.0f / 40320, -1.0f / 720, 1.0f / 24, -1.0f / 2, 1};
 
-static inline float noise_series(const float *terms, float square)
+ANYWHERE float noise_series(const float *terms, float square)
 {
     float sum = terms[0];
     for (int i = 1; i < SERIES_TERMS; i++)
@@ -28,7 +28,7 @@ static inline float noise_series(const float *terms, float square)
     return sum;
 }
 
-static inline void noise_block(uint64_t key, uint64_t number, uint32_t words[4])
+ANYWHERE void noise_block(uint64_t key, uint64_t number, uint32_t words[4])
 {
     words[0] = (uint32_t)number;
     words[1] = (uint32_t)(number >> 32);
@@ -36,13 +36,13 @@ static inline void noise_block(uint64_t key, uint64_t number, uint32_t words[4])
     philox(words, key);
 }
 
-static inline float noise_uniform(uint32_t word)
+ANYWHERE float noise_uniform(uint32_t word)
 {
     return (float)(word >> 8) * 0x1p-24f;
 }
 
 /* sqrt(-2 ln(1 - u)). With 1 - u = m 2^e and s = (m - 1) / (m + 1), ln m is 2 (s + s^3/3 + ...). */
-static inline float noise_radius(uint32_t word)
+ANYWHERE float noise_radius(uint32_t word)
 {
     float m = 1 - noise_uniform(word);
     int32_t bits;
@@ -56,15 +56,25 @@ static inline float noise_radius(uint32_t word)
 
 /* Box and Muller's pair: the radius times the cosine and the sine of 2 pi v. The series are taken
  * about the nearest right angle. */
-static inline void noise_normals(uint32_t u, uint32_t v, float *first, float *second)
+ANYWHERE void noise_normals(uint32_t u, uint32_t v, float *first, float *second)
 {
     uint32_t quadrant = (v + (1u << 29)) >> 30;
     float angle = (float)(int32_t)(v >> 8 << 10) * RIGHT_ANGLE_PER_WORD, radius = noise_radius(u);
-    float sine = radius * (angle * noise_series(sine_series, angle * angle));
-    float cosine = radius * noise_series(cosine_series, angle * angle);
+    float sine = radius * (angle * noise_series(noise_sine_series, angle * angle));
+    float cosine = radius * noise_series(noise_cosine_series, angle * angle);
     float x = quadrant & 1 ? sine : cosine, y = quadrant & 1 ? cosine : sine;
     *first = (quadrant + 1) & 2 ? -x : x;
     *second = quadrant & 2 ? -y : y;
+}
+
+/* One element of a normal field. */
+ANYWHERE float noise_normal_at(uint64_t key, uint64_t element)
+{
+    uint32_t words[4], word = element % NOISE_GROUP / NOISE_LANES;
+    float first, second;
+    noise_block(key, element / NOISE_GROUP * NOISE_LANES + element % NOISE_LANES, words);
+    noise_normals(word < 2 ? words[0] : words[2], word < 2 ? words[1] : words[3], &first, &second);
+    return word % 2 ? second : first;
 }
 
 /* Cuts any run of elements out of the whole groups that `make` writes. */

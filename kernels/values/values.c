@@ -1,7 +1,5 @@
 #include "kernels/values/values.h"
 
-#include <math.h>
-
 #include "kernels/cpu.h"
 #include "kernels/element.h"
 
@@ -17,7 +15,7 @@ static void store_row(const struct store *store, const float *const in[3], size_
             else if (size == 2)
                 *(uint16_t *)at = element_of(store->type, in[c][x]);
             else
-                *at = (uint8_t)rintf(in[c][x]);
+                *at = element_of(PIXEL_UINT8, in[c][x]);
         }
     }
 }

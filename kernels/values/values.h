@@ -1,12 +1,26 @@
 /* Kernels on float32 values, for the steps after Normalize. None touches anything past `count`. */
 #pragma once
 
+#include "kernels/image.h"
 #include "kernels/store.h"
 
 /* What GaussianNoise adds to a value or a level. */
 struct jitter {
     float mean, sigma;
     bool clip; /* to [0, 1], or to the levels, which otherwise wrap round */
+};
+
+enum mix_kind {
+    MIX_NONE,
+    MIX_WEIGHTED,
+    MIX_BOX, /* which is the partner's */
+};
+
+/* How a sample takes from its partner. */
+struct mix {
+    enum mix_kind kind;
+    float weights[2]; /* the sample's own, then its partner's: for labels too */
+    struct rect box;
 };
 
 struct values_dsp {
@@ -31,6 +45,12 @@ static inline size_t store_pixel_step(const struct store *store)
     return pixel_size(store->type) * (store->layout == LAYOUT_NCHW ? 1 : store_channels(store));
 }
 
+/* PyTorch's cast drops the fraction, and wraps round below zero. */
+ANYWHERE uint8_t level_cast(float value)
+{
+    return (uint8_t)(int)value;
+}
+
 /* Each product and sum rounds, as in PyTorch. */
 
 static inline float value_normalized(float value, float mean, float std)
@@ -38,7 +58,7 @@ static inline float value_normalized(float value, float mean, float std)
     return (value - mean) / std;
 }
 
-static inline float value_blended(float value, float other, const float weights[2])
+ANYWHERE float value_blended(float value, float other, const float weights[2])
 {
     return value * weights[0] + other * weights[1];
 }

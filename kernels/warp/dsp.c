@@ -55,11 +55,7 @@ static inline uint8_t mix_level(enum warp_rule rule, const struct quads *quads, 
         return fill[c];
     if (rule == WARP_BICUBIC)
         return warp_bicubic(quad + c, pitch, x, y);
-    double value = warp_bilinear(quad + c, pitch, x, y);
-    if (rule == WARP_BILINEAR)
-        return (uint8_t)value;
-    return quads->fades ? warp_fade(value, fill[c], warp_bilinear(quad + 3, pitch, x, y))
-                        : (uint8_t)rint(value);
+    return warp_mix_linear(rule, quad + c, quad + 3, pitch, x, y, quads->fades, fill[c]);
 }
 
 #define MIXER(name, rule)                                                                 \

@@ -5,24 +5,15 @@
 
 #define ONE 65536 /* in fixed point */
 
-/* Pillow finds the nearest pixels of an affine map by running sums, whose errors are part of the
- * result. They are in fixed point where that fits, unless the map only scales and shifts. */
-enum stepping {
-    STEP_NONE,
-    STEP_FIXED,
-    STEP_DOUBLES,
-};
-
-/* A walk over the output, row after row. Pairs are (across, down) in the input. */
+/* A walk over the output, row after row. */
 struct walk {
     const struct warp_dsp *dsp;
     const struct warp_map *map;
     enum warp_rule rule;
     struct lattice lattice;
     int width;
-    enum stepping stepping;
-    uint32_t fixed_start[2], fixed_right[2], fixed_down[2];
-    double row_start[2], next[2];
+    struct warp_steps steps;
+    double next[2];
 };
 
 static uint32_t to_fixed(double value)
@@ -41,32 +32,34 @@ static bool fits_fixed(const struct projection *projection, int width, int heigh
     return true;
 }
 
-static void choose_stepping(struct walk *walk, int height)
+struct warp_steps warp_choose_steps(enum warp_rule rule, const struct warp_map *map, int width,
+                                    int height)
 {
-    const struct projection *projection = &walk->map->projection;
-    if (walk->rule != WARP_NEAREST || walk->map->shifts[0] || !projection_is_affine(projection))
-        return;
+    const struct projection *projection = &map->projection;
+    struct warp_steps steps = {STEP_NONE};
+    if (rule != WARP_NEAREST || map->shifts[0] || !projection_is_affine(projection))
+        return steps;
     bool upright = projection->m[1] == 0 && projection->m[3] == 0;
-    walk->stepping =
-        !upright && fits_fixed(projection, walk->width, height) ? STEP_FIXED : STEP_DOUBLES;
+    steps.stepping = !upright && fits_fixed(projection, width, height) ? STEP_FIXED : STEP_DOUBLES;
     for (int axis = 0; axis < 2; axis++) {
         const double *m = projection->m + 3 * axis;
-        walk->row_start[axis] = m[2] + m[1] * 0.5 + m[0] * 0.5;
-        if (walk->stepping == STEP_FIXED) {
-            walk->fixed_start[axis] = to_fixed(m[2] + m[0] * 0.5 + m[1] * 0.5);
-            walk->fixed_right[axis] = to_fixed(m[0]);
-            walk->fixed_down[axis] = to_fixed(m[1]);
+        steps.row_start[axis] = m[2] + m[1] * 0.5 + m[0] * 0.5;
+        if (steps.stepping == STEP_FIXED) {
+            steps.fixed_start[axis] = to_fixed(m[2] + m[0] * 0.5 + m[1] * 0.5);
+            steps.fixed_right[axis] = to_fixed(m[0]);
+            steps.fixed_down[axis] = to_fixed(m[1]);
         }
     }
+    return steps;
 }
 
 static void sum_doubles(struct walk *walk, int x, int count, struct spots *spots)
 {
     const double *m = walk->map->projection.m;
     if (x == 0) {
-        memcpy(walk->next, walk->row_start, sizeof(walk->next));
-        walk->row_start[0] += m[1];
-        walk->row_start[1] += m[4];
+        memcpy(walk->next, walk->steps.row_start, sizeof(walk->next));
+        walk->steps.row_start[0] += m[1];
+        walk->steps.row_start[1] += m[4];
     }
     double across = walk->next[0], down = walk->next[1], right = m[0], sink = m[3];
     for (int i = 0; i < count; i++) {
@@ -89,19 +82,15 @@ static void add_shifts(const struct walk *walk, int x, int y, int count, struct 
     }
 }
 
-static uint32_t fixed_at(const struct walk *walk, int axis, int x, int y)
-{
-    return walk->fixed_start[axis] + x * walk->fixed_right[axis] + y * walk->fixed_down[axis];
-}
-
 static void locate_run(struct walk *walk, int x, int y, int count, struct spots *spots)
 {
-    if (walk->stepping == STEP_FIXED) {
-        uint32_t start[2] = {fixed_at(walk, 0, x, y), fixed_at(walk, 1, x, y)};
-        walk->dsp->locate_fixed(&walk->lattice, start, walk->fixed_right, count, spots);
+    if (walk->steps.stepping == STEP_FIXED) {
+        uint32_t start[2] = {warp_fixed_at(&walk->steps, 0, x, y),
+                             warp_fixed_at(&walk->steps, 1, x, y)};
+        walk->dsp->locate_fixed(&walk->lattice, start, walk->steps.fixed_right, count, spots);
         return;
     }
-    if (walk->stepping == STEP_DOUBLES)
+    if (walk->steps.stepping == STEP_DOUBLES)
         sum_doubles(walk, x, count, spots);
     else if (walk->map->shifts[0])
         add_shifts(walk, x, y, count, spots);
@@ -115,17 +104,23 @@ static bool is_small_integer(double value)
     return fabs(value) <= 2 * MAX_SIDE && value == floor(value);
 }
 
+bool warp_only_shifts(const struct warp_map *map)
+{
+    const double *m = map->projection.m;
+    return !map->shifts[0] && projection_is_affine(&map->projection) && m[0] == 1 && m[1] == 0 &&
+           m[3] == 0 && m[4] == 1 && is_small_integer(m[2]) && is_small_integer(m[5]);
+}
+
 /* Whether row `y` is a copy of the input from (*left, *top) on. That is so for all rows or none. */
 static bool row_is_copy(const struct walk *walk, int y, int *left, int *top)
 {
     const double *m = walk->map->projection.m;
-    if (walk->stepping == STEP_FIXED) {
-        *left = (int32_t)fixed_at(walk, 0, 0, y) >> 16;
-        *top = (int32_t)fixed_at(walk, 1, 0, y) >> 16;
-        return walk->fixed_right[0] == ONE && walk->fixed_right[1] == 0;
+    if (walk->steps.stepping == STEP_FIXED) {
+        *left = (int32_t)warp_fixed_at(&walk->steps, 0, 0, y) >> 16;
+        *top = (int32_t)warp_fixed_at(&walk->steps, 1, 0, y) >> 16;
+        return walk->steps.fixed_right[0] == ONE && walk->steps.fixed_right[1] == 0;
     }
-    if (walk->map->shifts[0] || !projection_is_affine(&walk->map->projection) || m[0] != 1 ||
-        m[1] != 0 || m[3] != 0 || m[4] != 1 || !is_small_integer(m[2]) || !is_small_integer(m[5]))
+    if (!warp_only_shifts(walk->map))
         return false;
     *left = (int)m[2];
     *top = (int)m[5] + y;
@@ -199,7 +194,7 @@ void warp_image(const struct warp_style *style, const struct warp_map *map, cons
                 const struct planes *out, void *scratch)
 {
     struct walk walk = {.dsp = &style->dsp, .map = map, .rule = style->rule, .width = out->width};
-    choose_stepping(&walk, out->height);
+    walk.steps = warp_choose_steps(style->rule, map, out->width, out->height);
     if (copy_rows(&walk, style->fill, in, out))
         return;
     struct quads quads = make_quads(style, in, scratch);

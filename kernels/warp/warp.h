@@ -18,6 +18,13 @@ struct warp_map {
     const float *shifts[2];
 };
 
+/* For an output of this size. */
+struct warp_steps warp_choose_steps(enum warp_rule rule, const struct warp_map *map, int width,
+                                    int height);
+
+/* Whether it moves the image by whole pixels, so that every rule copies them. */
+bool warp_only_shifts(const struct warp_map *map);
+
 /* The bytes that a warp of this input needs, or 0 if it has too many pixels for their places. */
 size_t warp_scratch_size(int width, int height);
 

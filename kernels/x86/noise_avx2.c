@@ -72,8 +72,8 @@ static inline void normals(__m256 radius, __m256i v, float *out)
     __m256i odd = _mm256_slli_epi32(quadrant, 1);
     __m256 angle =
         _mm256_cvtepi32_ps(_mm256_slli_epi32(_mm256_srli_epi32(v, 8), 10)) * RIGHT_ANGLE_PER_WORD;
-    __m256 sine = radius * (angle * series(sine_series, angle * angle));
-    __m256 cosine = radius * series(cosine_series, angle * angle);
+    __m256 sine = radius * (angle * series(noise_sine_series, angle * angle));
+    __m256 cosine = radius * series(noise_cosine_series, angle * angle);
     __m256 x = _mm256_blendv_ps(cosine, sine, _mm256_castsi256_ps(odd));
     __m256 y = _mm256_blendv_ps(sine, cosine, _mm256_castsi256_ps(odd));
     _mm256_storeu_ps(out, negate_where(x, quadrant ^ odd));

@@ -64,7 +64,7 @@ void context_close(struct context *context)
     *context = (struct context){0};
 }
 
-static int wait_for_copy(const struct context *context, struct error *err)
+int context_wait(const struct context *context, struct error *err)
 {
     if (CUDA(err, cuEventRecord, context->copied, context->stream) == 0 &&
         CUDA(err, cuEventSynchronize, context->copied) == 0)
@@ -77,19 +77,19 @@ int context_upload(const struct context *context, CUdeviceptr to, const void *fr
                    struct error *err)
 {
     return CUDA(err, cuMemcpyHtoDAsync_v2, to, from, size, context->stream)
-               ?: wait_for_copy(context, err);
+               ?: context_wait(context, err);
 }
 
 int context_download(const struct context *context, void *to, CUdeviceptr from, size_t size,
                      struct error *err)
 {
     return CUDA(err, cuMemcpyDtoHAsync_v2, to, from, size, context->stream)
-               ?: wait_for_copy(context, err);
+               ?: context_wait(context, err);
 }
 
 int context_copy(const struct context *context, CUdeviceptr to, CUdeviceptr from, size_t size,
                  struct error *err)
 {
     return CUDA(err, cuMemcpyDtoDAsync_v2, to, from, size, context->stream)
-               ?: wait_for_copy(context, err);
+               ?: context_wait(context, err);
 }

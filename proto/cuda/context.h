@@ -35,3 +35,6 @@ int context_download(const struct context *context, void *to, CUdeviceptr from, 
                      struct error *err);
 int context_copy(const struct context *context, CUdeviceptr to, CUdeviceptr from, size_t size,
                  struct error *err);
+
+/* The same for whatever has been queued on the stream. */
+int context_wait(const struct context *context, struct error *err);

@@ -42,6 +42,10 @@
     X(cuMemcpyHtoDAsync_v2)              \
     X(cuMemcpyDtoHAsync_v2)              \
     X(cuMemcpyDtoDAsync_v2)              \
+    X(cuModuleLoadData)                  \
+    X(cuModuleUnload)                    \
+    X(cuModuleGetFunction)               \
+    X(cuLaunchKernel)                    \
     X(cuStreamCreate)                    \
     X(cuStreamDestroy_v2)                \
     X(cuEventCreate)                     \

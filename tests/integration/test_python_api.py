@@ -169,7 +169,7 @@ def test_arguments_of_the_wrong_form_need_no_daemon(make, message):
         make()
 
 
-@pytest.mark.parametrize(("name", "value"), [("compute", "gpu"), ("cache", "memory")])
+@pytest.mark.parametrize(("name", "value"), [("cache", "disk"), ("cache", "memory")])
 def test_what_the_daemon_cannot_do_is_refused_by_name(dataset, name, value):
     with pytest.raises(stoker.UnsupportedError, match=name):
         make_loader(dataset, **{name: value})

@@ -50,7 +50,8 @@ class Loader:
         targets: which of the dataset's "boxes", "keypoints", "masks" and "mask" to make. By
             default all.
         on_error: "raise" a SampleError for a bad file, or "replace" it and warn.
-        compute: "auto", or "cpu", which is the same.
+        compute: who decodes and augments a GPU's batches: "cpu", "gpu", or "auto" for the CPUs
+            and as much of the GPU as makes training faster. The bytes are the same.
         cache: "auto" or "none". With both, every epoch decodes the files.
         decode: "exact", or "fast" to decode photos far larger than their output at reduced size.
         color: "rgb", "bgr", or "gray" for one channel. Per-channel arguments follow it.

@@ -54,4 +54,4 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
 }
 
 OPERATION(pb__center_crop, .size = sizeof(struct center_crop), .after_normalize = true,
-          .prepare = prepare, .apply = apply);
+          .on_gpu = true, .prepare = prepare, .apply = apply);

@@ -29,7 +29,7 @@ static void clear(void *op)
     sequence_clear(op);
 }
 
-OPERATION(pb__compose, .size = sizeof(struct sequence), .after_normalize = true, .prepare = prepare,
-          .apply = apply, .clear = clear);
-OPERATION(pb__views, .size = sizeof(struct sequence), .after_normalize = true,
+OPERATION(pb__compose, .size = sizeof(struct sequence), .after_normalize = true, .on_gpu = true,
+          .prepare = prepare, .apply = apply, .clear = clear);
+OPERATION(pb__views, .size = sizeof(struct sequence), .after_normalize = true, .on_gpu = true,
           .prepare = prepare_view, .apply = apply, .clear = clear, .fan_out = fan_out);

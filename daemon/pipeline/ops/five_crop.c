@@ -69,7 +69,7 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
     return 0;
 }
 
-OPERATION(pb__five_crop, .size = sizeof(struct five_crop), .after_normalize = true,
+OPERATION(pb__five_crop, .size = sizeof(struct five_crop), .after_normalize = true, .on_gpu = true,
           .prepare = prepare_five, .apply = apply, .fan_out = fan_out);
-OPERATION(pb__ten_crop, .size = sizeof(struct five_crop), .after_normalize = true,
+OPERATION(pb__ten_crop, .size = sizeof(struct five_crop), .after_normalize = true, .on_gpu = true,
           .prepare = prepare_ten, .apply = apply, .fan_out = fan_out);

@@ -47,8 +47,10 @@ static int prepare(void *op, const void *message, struct outlook *outlook, struc
         }
     }
     outlook->normalized = true;
-    if (outlook->has_values)
+    if (outlook->has_values) {
         float_stage_init(&normalize->stage, outlook);
+        keep_on_cpu(outlook->planning, "Normalize", "after erasing has no GPU kernel");
+    }
     return 0;
 }
 
@@ -68,5 +70,5 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
     return 0;
 }
 
-OPERATION(pb__normalize, .size = sizeof(struct normalize), .after_normalize = true,
+OPERATION(pb__normalize, .size = sizeof(struct normalize), .after_normalize = true, .on_gpu = true,
           .prepare = prepare, .apply = apply);

@@ -1,5 +1,7 @@
 #include "daemon/pipeline/ops/op.h"
 
+#include <stdio.h>
+
 /* The linker defines these. */
 extern const struct op_type *const first_op[] __asm__("__start_stoker_ops");
 extern const struct op_type *const end_of_ops[] __asm__("__stop_stoker_ops");
@@ -10,6 +12,12 @@ const struct op_type *op_find(const ProtobufCMessageDescriptor *message)
         if ((*type)->message == message)
             return *type;
     return NULL;
+}
+
+void keep_on_cpu(struct planning *planning, const char *subject, const char *why)
+{
+    if (!*planning->cpu_reason)
+        snprintf(planning->cpu_reason, CPU_REASON_SIZE, "%s %s", subject, why);
 }
 
 int outlook_merge(struct outlook *outlook, const struct outlook *other, struct error *err)

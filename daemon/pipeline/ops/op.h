@@ -7,6 +7,7 @@
 #include "kernels/random.h"
 
 #define OP_ALIGNMENT 64
+#define CPU_REASON_SIZE 160
 
 /* What all the steps of a plan share while it is made. */
 struct planning {
@@ -16,6 +17,8 @@ struct planning {
     unsigned mixing_steps, sample_steps;   /* of those that hold no others */
     unsigned transposes;                   /* steps that may, which takes levels */
     struct mixer *mixer;
+    unsigned patches; /* the most boxes that erasing has put on values */
+    char *cpu_reason; /* see keep_on_cpu() */
 };
 
 /* What is known of every sample after the steps so far. */
@@ -44,6 +47,7 @@ struct op_type {
     size_t size;          /* of the checked parameters */
     bool random;          /* it has an ordinal among the random steps */
     bool after_normalize; /* it may follow Normalize */
+    bool on_gpu;          /* it asks for no pixels while the canvas is recorded: see recording.h */
 
     /* Checks `message`, which does not outlive the call, and fills the zeroed `op`. */
     int (*prepare)(void *op, const void *message, struct outlook *outlook, struct error *err);
@@ -72,6 +76,9 @@ static inline void outlook_resize(struct outlook *outlook, struct size size)
     outlook->size = size;
     outlook->planning->resizes++;
 }
+
+/* Keeps the whole transform off the GPU. Status shows the first reason: the two texts, joined. */
+void keep_on_cpu(struct planning *planning, const char *subject, const char *why);
 
 /* Leaves in `outlook` what holds whichever of two ways a sample has come. */
 int outlook_merge(struct outlook *outlook, const struct outlook *other, struct error *err);

@@ -30,7 +30,8 @@ static int apply_pad(const void *op, struct canvas *canvas, struct draws *draws,
     return border_apply(*(const struct border *)op, canvas, err);
 }
 
-OPERATION(pb__pad, .size = sizeof(struct border), .prepare = prepare_pad, .apply = apply_pad);
+OPERATION(pb__pad, .size = sizeof(struct border), .on_gpu = true, .prepare = prepare_pad,
+          .apply = apply_pad);
 
 struct zoom_out {
     struct border border;
@@ -69,5 +70,5 @@ static int apply_zoom(const void *op, struct canvas *canvas, struct draws *draws
     return canvas_pad(canvas, &border, err);
 }
 
-OPERATION(pb__random_zoom_out, .size = sizeof(struct zoom_out), .random = true,
+OPERATION(pb__random_zoom_out, .size = sizeof(struct zoom_out), .random = true, .on_gpu = true,
           .prepare = prepare_zoom, .apply = apply_zoom);

@@ -35,4 +35,5 @@ static void clear(void *op)
 }
 
 OPERATION(pb__random_apply, .size = sizeof(struct random_apply), .random = true,
-          .after_normalize = true, .prepare = prepare, .apply = apply, .clear = clear);
+          .after_normalize = true, .on_gpu = true, .prepare = prepare, .apply = apply,
+          .clear = clear);

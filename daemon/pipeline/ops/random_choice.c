@@ -53,4 +53,5 @@ static void clear(void *op)
 }
 
 OPERATION(pb__random_choice, .size = sizeof(struct random_choice), .random = true,
-          .after_normalize = true, .prepare = prepare, .apply = apply, .clear = clear);
+          .after_normalize = true, .on_gpu = true, .prepare = prepare, .apply = apply,
+          .clear = clear);

@@ -69,4 +69,4 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
 }
 
 OPERATION(pb__random_crop, .size = sizeof(struct random_crop), .random = true,
-          .after_normalize = true, .prepare = prepare, .apply = apply);
+          .after_normalize = true, .on_gpu = true, .prepare = prepare, .apply = apply);

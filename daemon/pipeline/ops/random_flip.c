@@ -32,6 +32,6 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
 }
 
 OPERATION(pb__random_horizontal_flip, .size = sizeof(struct flip), .random = true,
-          .after_normalize = true, .prepare = prepare_across, .apply = apply);
+          .after_normalize = true, .on_gpu = true, .prepare = prepare_across, .apply = apply);
 OPERATION(pb__random_vertical_flip, .size = sizeof(struct flip), .random = true,
-          .after_normalize = true, .prepare = prepare_down, .apply = apply);
+          .after_normalize = true, .on_gpu = true, .prepare = prepare_down, .apply = apply);

@@ -27,4 +27,5 @@ static void clear(void *op)
 }
 
 OPERATION(pb__random_order, .size = sizeof(struct sequence), .random = true,
-          .after_normalize = true, .prepare = prepare, .apply = apply, .clear = clear);
+          .after_normalize = true, .on_gpu = true, .prepare = prepare, .apply = apply,
+          .clear = clear);

@@ -29,4 +29,4 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
 }
 
 OPERATION(pb__random_resized_crop, .size = sizeof(struct random_resized_crop), .random = true,
-          .prepare = prepare, .apply = apply);
+          .on_gpu = true, .prepare = prepare, .apply = apply);

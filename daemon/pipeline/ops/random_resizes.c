@@ -39,7 +39,7 @@ static int apply_jitter(const void *op, struct canvas *canvas, struct draws *dra
                          (int64_t)((float)in.height * ratio), jitter->resampling, err);
 }
 
-OPERATION(pb__scale_jitter, .size = sizeof(struct scale_jitter), .random = true,
+OPERATION(pb__scale_jitter, .size = sizeof(struct scale_jitter), .random = true, .on_gpu = true,
           .prepare = prepare_jitter, .apply = apply_jitter);
 
 struct shortest_size {
@@ -79,7 +79,7 @@ static int apply_shortest(const void *op, struct canvas *canvas, struct draws *d
 }
 
 OPERATION(pb__random_shortest_size, .size = sizeof(struct shortest_size), .random = true,
-          .prepare = prepare_shortest, .apply = apply_shortest);
+          .on_gpu = true, .prepare = prepare_shortest, .apply = apply_shortest);
 
 struct random_resize {
     int least, most;
@@ -109,5 +109,5 @@ static int apply_resize(const void *op, struct canvas *canvas, struct draws *dra
                          resize->resampling, err);
 }
 
-OPERATION(pb__random_resize, .size = sizeof(struct random_resize), .random = true,
+OPERATION(pb__random_resize, .size = sizeof(struct random_resize), .random = true, .on_gpu = true,
           .prepare = prepare_resize, .apply = apply_resize);

@@ -68,4 +68,5 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
     return canvas_resize(canvas, width, height, resize->resampling, err);
 }
 
-OPERATION(pb__resize, .size = sizeof(struct resize), .prepare = prepare, .apply = apply);
+OPERATION(pb__resize, .size = sizeof(struct resize), .on_gpu = true, .prepare = prepare,
+          .apply = apply);

@@ -5,9 +5,6 @@ executor_sources = scheduler_sources + files('kernels.c')
 
 # A block's threads are fibers of one thread, so ThreadSanitizer would only slow them down.
 executor_args = get_option('b_sanitize') == 'thread' ? ['-fno-sanitize=thread'] : []
-if not fs.exists(meson.project_source_root() / 'kernels/cuda/module.cu')
-  executor_args += '-DNO_KERNELS'
-endif
 
 executor = static_library(
   'executor',

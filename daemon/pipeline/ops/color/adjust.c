@@ -1,5 +1,7 @@
 #include "daemon/pipeline/ops/color/adjust.h"
 
+#include "daemon/pipeline/recording.h"
+
 #define CHUNK 4096 /* levels of a blend's base, which stay in the first cache */
 
 void adjuster_init(struct adjuster *adjuster, const struct outlook *outlook, bool tensor)
@@ -8,6 +10,19 @@ void adjuster_init(struct adjuster *adjuster, const struct outlook *outlook, boo
     adjuster->gray = outlook->gray;
     adjuster->tensor = tensor;
 }
+
+static int record(const struct adjuster *adjuster, struct canvas *canvas, struct gpu_step step,
+                  struct error *err)
+{
+    struct size size = canvas_size(canvas);
+    step.tensor = adjuster->tensor;
+    step.gray = adjuster->gray;
+    return step.kind == STEP_SHARPNESS
+               ? record_new_image(canvas, step, size.width, size.height, err)
+               : record_step(canvas, step, err);
+}
+
+#define RECORD(...) record(adjuster, canvas, (struct gpu_step){.kind = __VA_ARGS__}, err)
 
 /* The canvas as runs of levels. Of a grey image only the first is worked on. */
 struct runs {
@@ -43,19 +58,26 @@ static int map_runs(const struct adjuster *adjuster, const struct runs *runs, co
     return close_runs(runs);
 }
 
+static int map_canvas(const struct adjuster *adjuster, struct canvas *canvas, const uint8_t *tables,
+                      unsigned step, struct error *err)
+{
+    struct runs runs;
+    if (canvas->on_gpu)
+        return RECORD(STEP_TABLES, .tables = {record_data(canvas, tables, 2 * step + 256), step});
+    return open_runs(adjuster, canvas, &runs, err) < 0 ? -1
+                                                       : map_runs(adjuster, &runs, tables, step);
+}
+
 int adjust_by_table(const struct adjuster *adjuster, struct canvas *canvas,
                     const uint8_t table[256], struct error *err)
 {
-    struct runs runs;
-    return open_runs(adjuster, canvas, &runs, err) < 0 ? -1 : map_runs(adjuster, &runs, table, 0);
+    return map_canvas(adjuster, canvas, table, 0, err);
 }
 
 int adjust_by_tables(const struct adjuster *adjuster, struct canvas *canvas, const uint8_t *tables,
                      struct error *err)
 {
-    struct runs runs;
-    return open_runs(adjuster, canvas, &runs, err) < 0 ? -1
-                                                       : map_runs(adjuster, &runs, tables, 256);
+    return map_canvas(adjuster, canvas, tables, adjuster->gray ? 0 : 256, err);
 }
 
 /* Returns how many pixels the chunk at `start` has. */
@@ -89,6 +111,8 @@ int adjust_brightness(const struct adjuster *adjuster, struct canvas *canvas, do
                       struct error *err)
 {
     struct runs runs;
+    if (canvas->on_gpu)
+        return RECORD(STEP_BRIGHTNESS, .blend = blend_of(factor, BLEND_PILLOW));
     if (open_runs(adjuster, canvas, &runs, err) < 0)
         return -1;
     return blend_with_flat(adjuster, &runs, 0, blend_plan(factor, BLEND_PILLOW));
@@ -109,14 +133,13 @@ int adjust_contrast(const struct adjuster *adjuster, struct canvas *canvas, doub
                     struct error *err)
 {
     struct runs runs;
+    enum blend_form form = adjuster->tensor ? BLEND_TENSOR : BLEND_PILLOW;
+    if (canvas->on_gpu)
+        return RECORD(STEP_CONTRAST, .blend = blend_of(factor, form));
     if (open_runs(adjuster, canvas, &runs, err) < 0)
         return -1;
-    uint64_t sum = sum_luma(adjuster, &runs);
-    if (adjuster->tensor)
-        return blend_with_flat(adjuster, &runs, (float)sum / (float)runs.area,
-                               blend_plan(factor, BLEND_TENSOR));
-    return blend_with_flat(adjuster, &runs, (float)floor((double)sum / (double)runs.area + 0.5),
-                           blend_plan(factor, BLEND_PILLOW));
+    float base = contrast_base(sum_luma(adjuster, &runs), runs.area, adjuster->tensor);
+    return blend_with_flat(adjuster, &runs, base, blend_plan(factor, form));
 }
 
 int adjust_saturation(const struct adjuster *adjuster, struct canvas *canvas, double factor,
@@ -125,9 +148,12 @@ int adjust_saturation(const struct adjuster *adjuster, struct canvas *canvas, do
     struct runs runs;
     if (adjuster->gray)
         return 0;
+    enum blend_form form = adjuster->tensor ? BLEND_TENSOR : BLEND_PILLOW;
+    if (canvas->on_gpu)
+        return RECORD(STEP_SATURATION, .blend = blend_of(factor, form));
     if (open_runs(adjuster, canvas, &runs, err) < 0)
         return -1;
-    struct blend blend = blend_plan(factor, adjuster->tensor ? BLEND_TENSOR : BLEND_PILLOW);
+    struct blend blend = blend_plan(factor, form);
     _Alignas(64) uint8_t luma[CHUNK];
     for (size_t start = 0; start < runs.area; start += CHUNK) {
         size_t count = luma_chunk(adjuster, &runs, start, luma);
@@ -158,11 +184,13 @@ int adjust_sharpness(const struct adjuster *adjuster, struct canvas *canvas, dou
     struct planes spare;
     if (size.width < 3 || size.height < 3)
         return 0;
+    enum blend_form form = adjuster->tensor ? BLEND_TENSOR_SHARPNESS : BLEND_PILLOW;
+    if (canvas->on_gpu)
+        return RECORD(STEP_SHARPNESS, .blend = blend_of(factor, form));
     if (open_runs(adjuster, canvas, &runs, err) < 0 ||
         canvas_new_pixels(canvas, size.width, size.height, &spare, err) < 0)
         return -1;
-    struct blend blend =
-        blend_plan(factor, adjuster->tensor ? BLEND_TENSOR_SHARPNESS : BLEND_PILLOW);
+    struct blend blend = blend_plan(factor, form);
     for (int c = 0; c < runs.count; c++) {
         smooth_plane(&adjuster->dsp, runs.data[c], spare.data[0], size.width, runs.area);
         adjuster->dsp.blend(runs.data[c], spare.data[0], runs.area, blend);
@@ -176,12 +204,16 @@ int adjust_hue(const struct adjuster *adjuster, struct canvas *canvas, double tu
     struct runs runs;
     if (adjuster->gray)
         return 0;
+    uint8_t steps = (uint8_t)(int)(turn * 255);
+    if (canvas->on_gpu)
+        return adjuster->tensor ? RECORD(STEP_TENSOR_HUE, .turn = (float)turn)
+                                : RECORD(STEP_HUE, .hue_steps = steps);
     if (open_runs(adjuster, canvas, &runs, err) < 0)
         return -1;
     if (adjuster->tensor)
         adjuster->dsp.tensor_hue(runs.data, runs.area, (float)turn);
     else
-        adjuster->dsp.hue(runs.data, runs.area, (uint8_t)(int)(turn * 255));
+        adjuster->dsp.hue(runs.data, runs.area, steps);
     return 0;
 }
 
@@ -190,6 +222,8 @@ int adjust_grayscale(const struct adjuster *adjuster, struct canvas *canvas, str
     struct runs runs;
     if (adjuster->gray)
         return 0;
+    if (canvas->on_gpu)
+        return RECORD(STEP_GRAYSCALE);
     if (open_runs(adjuster, canvas, &runs, err) < 0)
         return -1;
     adjuster->dsp.luma(runs.data, runs.data[0], runs.area, adjuster->tensor);
@@ -201,6 +235,8 @@ static int fold(const struct adjuster *adjuster, struct canvas *canvas, int thre
                 struct error *err)
 {
     struct runs runs;
+    if (canvas->on_gpu)
+        return RECORD(STEP_FOLD, .fold = {threshold, mask});
     if (open_runs(adjuster, canvas, &runs, err) < 0)
         return -1;
     adjuster->dsp.fold(runs.data[0], 3 * runs.area, threshold, mask);
@@ -224,26 +260,20 @@ int adjust_solarize(const struct adjuster *adjuster, struct canvas *canvas, doub
     return fold(adjuster, canvas, (int)ceil(MIN(MAX(threshold, 0), 256)), 255, err);
 }
 
-static void stretch_table(uint8_t table[256], int least, int most, bool tensor)
-{
-    double scale = 255.0 / (most - least), offset = -least * scale;
-    float unit = (float)(most - least) * (float)(1.0 / 255);
-    for (int level = 0; level < 256; level++)
-        table[level] = color_clamp(tensor ? (int)((float)(level - least) / unit)
-                                          : (int)(level * scale + offset));
-}
-
 int adjust_autocontrast(const struct adjuster *adjuster, struct canvas *canvas, struct error *err)
 {
     struct runs runs;
+    if (canvas->on_gpu)
+        return RECORD(STEP_AUTOCONTRAST);
     if (open_runs(adjuster, canvas, &runs, err) < 0)
         return -1;
     for (int c = 0; c < runs.count; c++) {
         uint8_t range[2] = {255, 0}, table[256];
         adjuster->dsp.extremes(runs.data[c], runs.area, range);
-        if (range[0] == range[1] || range[1] - range[0] == 255)
+        if (!stretches(range[0], range[1]))
             continue;
-        stretch_table(table, range[0], range[1], adjuster->tensor);
+        for (int level = 0; level < 256; level++)
+            table[level] = stretch_level(level, range[0], range[1], adjuster->tensor);
         adjuster->dsp.look_up(runs.data[c], runs.data[c], runs.area, table);
     }
     return close_runs(&runs);
@@ -252,18 +282,18 @@ int adjust_autocontrast(const struct adjuster *adjuster, struct canvas *canvas, 
 /* Returns false if the levels stay as they are. */
 static bool equalize_table(uint8_t table[256], const uint32_t counts[256], size_t area)
 {
-    int last = 255;
-    while (last > 0 && counts[last] == 0)
-        last--;
-    uint64_t step = (area - counts[last]) / 255, below = step / 2;
+    uint32_t step = equalize_step(counts, area);
+    uint64_t below = 0;
     for (int level = 0; step && level < 256; below += counts[level++])
-        table[level] = MIN(below / step, 255);
+        table[level] = equalize_level(below, step);
     return step > 0;
 }
 
 int adjust_equalize(const struct adjuster *adjuster, struct canvas *canvas, struct error *err)
 {
     struct runs runs;
+    if (canvas->on_gpu)
+        return RECORD(STEP_EQUALIZE);
     if (open_runs(adjuster, canvas, &runs, err) < 0)
         return -1;
     for (int c = 0; c < runs.count; c++) {
@@ -284,6 +314,8 @@ int adjust_channels(const struct adjuster *adjuster, struct canvas *canvas, cons
     struct planes out;
     if (adjuster->gray)
         return 0;
+    if (canvas->on_gpu)
+        return RECORD(STEP_CHANNELS, .order = {order[0], order[1], order[2]});
     if (open_runs(adjuster, canvas, &runs, err) < 0 ||
         canvas_new_pixels(canvas, size.width, size.height, &out, err) < 0)
         return -1;

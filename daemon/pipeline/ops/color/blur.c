@@ -1,6 +1,7 @@
 /* GaussianBlur and PillowBlur: one draw each, of the deviation. */
 #include "daemon/pipeline/ops/color/blur.h"
 
+#include "daemon/pipeline/recording.h"
 #include "proto/ops/color.pb-c.h"
 
 #define SMALLEST_SIGMA 1e-30
@@ -44,6 +45,8 @@ int blur_as_pillow(const struct blurrer *blurrer, struct canvas *canvas, double 
 {
     struct size size = canvas_size(canvas);
     struct box_filter box = box_filter_for((float)radius);
+    if (canvas->on_gpu)
+        return record_step(canvas, (struct gpu_step){STEP_BOX_BLUR, .box = box}, err);
     struct blurring work;
     if (begin(&work, blurrer, canvas, box_blur_scratch_size(box, size.width, size.height), err) < 0)
         return -1;
@@ -94,6 +97,18 @@ static int prepare_gaussian(void *op, const void *message, struct outlook *outlo
                     LARGEST_SIGMA, err);
 }
 
+static int record_gaussian(struct canvas *canvas, const struct gaussian kernels[2],
+                           struct error *err)
+{
+    struct gpu_step step = {.kind = STEP_GAUSSIAN_BLUR};
+    for (int i = 0; i < 2; i++) {
+        step.gaussian[i].radius = kernels[i].radius;
+        step.gaussian[i].weights =
+            record_data(canvas, kernels[i].weights, (kernels[i].radius + 1) * sizeof(float));
+    }
+    return record_step(canvas, step, err);
+}
+
 static int apply_gaussian(const void *op, struct canvas *canvas, struct draws *draws,
                           struct error *err)
 {
@@ -102,6 +117,8 @@ static int apply_gaussian(const void *op, struct canvas *canvas, struct draws *d
     struct gaussian kernels[2];
     for (int i = 0; i < 2; i++)
         gaussian_init(&kernels[i], blur->kernel_size[i], sigma);
+    if (canvas->on_gpu)
+        return record_gaussian(canvas, kernels, err);
     struct blurring work;
     size_t scratch_size = gaussian_blur_scratch_size(canvas_size(canvas).width);
     if (begin(&work, &blur->blurrer, canvas, scratch_size, err) < 0)
@@ -110,7 +127,7 @@ static int apply_gaussian(const void *op, struct canvas *canvas, struct draws *d
     return finish(&work, canvas);
 }
 
-OPERATION(pb__pillow_blur, .size = sizeof(struct blur), .random = true, .prepare = prepare_pillow,
-          .apply = apply_pillow);
-OPERATION(pb__gaussian_blur, .size = sizeof(struct blur), .random = true,
+OPERATION(pb__pillow_blur, .size = sizeof(struct blur), .random = true, .on_gpu = true,
+          .prepare = prepare_pillow, .apply = apply_pillow);
+OPERATION(pb__gaussian_blur, .size = sizeof(struct blur), .random = true, .on_gpu = true,
           .prepare = prepare_gaussian, .apply = apply_gaussian);

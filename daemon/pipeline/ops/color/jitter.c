@@ -124,9 +124,9 @@ static int apply_distort(const void *op, struct canvas *canvas, struct draws *dr
                                          : 0;
 }
 
-OPERATION(pb__color_jitter, .size = sizeof(struct jitter), .random = true,
+OPERATION(pb__color_jitter, .size = sizeof(struct jitter), .random = true, .on_gpu = true,
           .prepare = prepare_jitter, .apply = apply_jitter);
 OPERATION(pb__random_photometric_distort, .size = sizeof(struct jitter), .random = true,
-          .prepare = prepare_distort, .apply = apply_distort);
+          .on_gpu = true, .prepare = prepare_distort, .apply = apply_distort);
 OPERATION(pb__random_channel_permutation, .size = sizeof(struct adjuster), .random = true,
-          .prepare = prepare_permutation, .apply = apply_permutation);
+          .on_gpu = true, .prepare = prepare_permutation, .apply = apply_permutation);

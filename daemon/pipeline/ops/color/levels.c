@@ -22,9 +22,9 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
                        : step->with_argument(&step->adjuster, canvas, step->argument, err);
 }
 
-#define BY_CHANCE(name, preparer)                                                            \
-    OPERATION(name, .size = sizeof(struct by_chance), .random = true, .prepare = (preparer), \
-              .apply = apply)
+#define BY_CHANCE(name, preparer)                                                     \
+    OPERATION(name, .size = sizeof(struct by_chance), .random = true, .on_gpu = true, \
+              .prepare = (preparer), .apply = apply)
 
 /* Returns where the probability goes. */
 static double *set_up(void *op, struct by_chance chosen, const struct outlook *outlook, bool tensor)
@@ -128,5 +128,5 @@ static int apply_gray(const void *op, struct canvas *canvas, struct draws *draws
     return adjust_grayscale(op, canvas, err);
 }
 
-OPERATION(pb__grayscale, .size = sizeof(struct adjuster), .prepare = prepare_gray,
+OPERATION(pb__grayscale, .size = sizeof(struct adjuster), .on_gpu = true, .prepare = prepare_gray,
           .apply = apply_gray);

@@ -98,5 +98,5 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
     return 0;
 }
 
-OPERATION(pb__auto_augment, .size = sizeof(struct auto_augment), .random = true, .prepare = prepare,
-          .apply = apply);
+OPERATION(pb__auto_augment, .size = sizeof(struct auto_augment), .random = true, .on_gpu = true,
+          .prepare = prepare, .apply = apply);

@@ -34,8 +34,8 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
     return 0;
 }
 
-OPERATION(pb__rand_augment, .size = sizeof(struct rand_augment), .random = true, .prepare = prepare,
-          .apply = apply);
+OPERATION(pb__rand_augment, .size = sizeof(struct rand_augment), .random = true, .on_gpu = true,
+          .prepare = prepare, .apply = apply);
 
 static int prepare_trivial(void *op, const void *message, struct outlook *outlook,
                            struct error *err)
@@ -58,5 +58,5 @@ static int apply_trivial(const void *op, struct canvas *canvas, struct draws *dr
     return change_apply(changer, change, (int)draw_below(draws, changer->bins), canvas, draws, err);
 }
 
-OPERATION(pb__trivial_augment_wide, .size = sizeof(struct changer), .random = true,
+OPERATION(pb__trivial_augment_wide, .size = sizeof(struct changer), .random = true, .on_gpu = true,
           .prepare = prepare_trivial, .apply = apply_trivial);

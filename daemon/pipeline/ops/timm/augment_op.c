@@ -157,5 +157,5 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
     return augment_op_apply(op, canvas, draws, err);
 }
 
-OPERATION(timm__augment_op, .size = sizeof(struct augment_op), .random = true, .prepare = prepare,
-          .apply = apply);
+OPERATION(timm__augment_op, .size = sizeof(struct augment_op), .random = true, .on_gpu = true,
+          .prepare = prepare, .apply = apply);

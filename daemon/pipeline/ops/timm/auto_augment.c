@@ -41,5 +41,5 @@ static void clear(void *op)
         free(augment->lists[i].of);
 }
 
-OPERATION(timm__auto_augment, .size = sizeof(struct auto_augment), .random = true,
+OPERATION(timm__auto_augment, .size = sizeof(struct auto_augment), .random = true, .on_gpu = true,
           .prepare = prepare, .apply = apply, .clear = clear);

@@ -76,9 +76,9 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
     return border_apply(border, canvas, err);
 }
 
-OPERATION(timm__center_crop_or_pad, .size = sizeof(struct fit), .prepare = prepare_center,
-          .apply = apply);
-OPERATION(timm__random_crop_or_pad, .size = sizeof(struct fit), .random = true,
+OPERATION(timm__center_crop_or_pad, .size = sizeof(struct fit), .on_gpu = true,
+          .prepare = prepare_center, .apply = apply);
+OPERATION(timm__random_crop_or_pad, .size = sizeof(struct fit), .random = true, .on_gpu = true,
           .prepare = prepare_random, .apply = apply);
-OPERATION(timm__random_pad, .size = sizeof(struct fit), .random = true, .prepare = prepare_pad,
-          .apply = apply);
+OPERATION(timm__random_pad, .size = sizeof(struct fit), .random = true, .on_gpu = true,
+          .prepare = prepare_pad, .apply = apply);

@@ -66,5 +66,5 @@ static void clear(void *op)
     free(((struct rand_augment *)op)->ops.of);
 }
 
-OPERATION(timm__rand_augment, .size = sizeof(struct rand_augment), .random = true,
+OPERATION(timm__rand_augment, .size = sizeof(struct rand_augment), .random = true, .on_gpu = true,
           .prepare = prepare, .apply = apply, .clear = clear);

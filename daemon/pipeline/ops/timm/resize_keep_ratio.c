@@ -59,4 +59,4 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
 }
 
 OPERATION(timm__resize_keep_ratio, .size = sizeof(struct keep_ratio), .random = true,
-          .prepare = prepare, .apply = apply);
+          .on_gpu = true, .prepare = prepare, .apply = apply);

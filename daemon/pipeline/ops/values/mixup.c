@@ -58,7 +58,7 @@ static int mix_up(const void *op, struct canvas *canvas, struct draws *draws, st
 {
     (void)err;
     float share = (float)draw_beta(draws, *(const double *)op);
-    canvas->pieces->ingredient->blend = blend_of(BLEND_WEIGHTED, share, (struct rect){0});
+    canvas->pieces->ingredient->mix = mix_of(MIX_WEIGHTED, share, (struct rect){0});
     return 0;
 }
 
@@ -71,14 +71,14 @@ static int cut_mix(const void *op, struct canvas *canvas, struct draws *draws, s
     int y = (int)draw_below(draws, in.height);
     struct size size = {2 * (int)(half * in.width), 2 * (int)(half * in.height)};
     struct rect box = clipped_box(in, x, y, size);
-    canvas->pieces->ingredient->blend = blend_of(BLEND_BOX, share_outside(box, in), box);
+    canvas->pieces->ingredient->mix = mix_of(MIX_BOX, share_outside(box, in), box);
     return 0;
 }
 
 OPERATION(pb__mix_up, .size = sizeof(double), .random = true, .after_normalize = true,
-          .prepare = prepare_mix_up, .apply = mix_up);
+          .on_gpu = true, .prepare = prepare_mix_up, .apply = mix_up);
 OPERATION(pb__cut_mix, .size = sizeof(double), .random = true, .after_normalize = true,
-          .prepare = prepare_cut_mix, .apply = cut_mix);
+          .on_gpu = true, .prepare = prepare_cut_mix, .apply = cut_mix);
 
 struct timm_mixup {
     double mixup_alpha, cutmix_alpha, p, switch_p, sides[2];
@@ -168,9 +168,9 @@ static int apply_timm(const void *op, struct canvas *canvas, struct draws *draws
         box = draw_timm_box(mixup, canvas_size(canvas), share, draws);
     if (cuts && mixup->corrects_share)
         share = kept(mixup, share_outside(box, canvas_size(canvas)));
-    sample->blend = blend_of(cuts ? BLEND_BOX : BLEND_WEIGHTED, share, box);
+    sample->mix = mix_of(cuts ? MIX_BOX : MIX_WEIGHTED, share, box);
     return 0;
 }
 
 OPERATION(timm__mixup, .size = sizeof(struct timm_mixup), .random = true, .after_normalize = true,
-          .prepare = prepare_timm, .apply = apply_timm);
+          .on_gpu = true, .prepare = prepare_timm, .apply = apply_timm);

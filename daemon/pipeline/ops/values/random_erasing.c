@@ -5,6 +5,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "daemon/pipeline/recording.h"
 #include "daemon/pipeline/values.h"
 #include "kernels/noise/noise.h"
 #include "kernels/portable_math.h"
@@ -15,16 +16,10 @@
 #define LARGEST 1e9
 #define MAX_BOXES 1000
 
-enum fill {
-    FILL_CONSTANT,
-    FILL_PER_CHANNEL, /* a normal number for each */
-    FILL_PER_VALUE,
-};
-
 struct erasing {
     double p, scale[2], log_ratio[2];
     int counts[2];
-    enum fill fill;
+    enum patch_fill fill;
     float constant[3];
     int channels;
     bool on_values;
@@ -39,8 +34,10 @@ static void prepare_rest(struct erasing *erasing, const double ratio[2], struct 
     erasing->channels = outlook->gray ? 1 : 3;
     erasing->on_values = outlook->normalized;
     noise_dsp_init(&erasing->noise, outlook->planning->cpu);
-    if (erasing->on_values)
+    if (erasing->on_values) {
         float_stage_prepare(&erasing->stage, outlook);
+        outlook->planning->patches += erasing->counts[1];
+    }
 }
 
 static int read_value(struct erasing *erasing, const Pb__RandomErasing *given,
@@ -79,7 +76,7 @@ static int prepare(void *op, const void *message, struct outlook *outlook, struc
 
 static int prepare_timm(void *op, const void *message, struct outlook *outlook, struct error *err)
 {
-    static const enum fill fills[] = {
+    static const enum patch_fill fills[] = {
         [TIMM__RANDOM_ERASING__MODE__CONST] = FILL_CONSTANT,
         [TIMM__RANDOM_ERASING__MODE__RAND] = FILL_PER_CHANNEL,
         [TIMM__RANDOM_ERASING__MODE__PIXEL] = FILL_PER_VALUE,
@@ -150,16 +147,29 @@ static int make_patch(const struct erasing *erasing, struct rect box, uint64_t k
     return 0;
 }
 
-/* PyTorch's cast drops the fraction, and wraps round below zero. */
 static void cast_row(const float *values, int count, uint8_t *levels)
 {
     for (int x = 0; x < count; x++)
-        levels[x] = (uint8_t)(int)values[x];
+        levels[x] = level_cast(values[x]);
+}
+
+static int record(const struct erasing *erasing, struct canvas *canvas, struct rect box,
+                  uint64_t key, struct error *err)
+{
+    struct gpu_patch patch = {
+        box.x, box.y, 1, 1, box.width, box.height, erasing->channels, erasing->fill, .key = key};
+    memcpy(patch.constant, erasing->constant, sizeof(patch.constant));
+    if (!erasing->on_values)
+        return record_step(canvas, (struct gpu_step){STEP_ERASE, .patch = patch}, err);
+    record_patch(canvas, patch);
+    return 0;
 }
 
 static int erase(const struct erasing *erasing, struct canvas *canvas, struct rect box,
                  uint64_t key, struct error *err)
 {
+    if (erasing->on_values ? canvas->recording != NULL : canvas->on_gpu)
+        return record(erasing, canvas, box, key, err);
     struct planes pixels = {0};
     float *values = NULL;
     if ((erasing->on_values ? canvas_values(canvas, &erasing->stage, &values, err)
@@ -204,6 +214,6 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
 }
 
 OPERATION(pb__random_erasing, .size = sizeof(struct erasing), .random = true,
-          .after_normalize = true, .prepare = prepare, .apply = apply);
+          .after_normalize = true, .on_gpu = true, .prepare = prepare, .apply = apply);
 OPERATION(timm__random_erasing, .size = sizeof(struct erasing), .random = true,
-          .after_normalize = true, .prepare = prepare_timm, .apply = apply);
+          .after_normalize = true, .on_gpu = true, .prepare = prepare_timm, .apply = apply);

@@ -65,5 +65,5 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
     return warper_project(&affine->warper, canvas, projection_of_affinity(&drawn), err);
 }
 
-OPERATION(pb__random_affine, .size = sizeof(struct random_affine), .random = true,
+OPERATION(pb__random_affine, .size = sizeof(struct random_affine), .random = true, .on_gpu = true,
           .prepare = prepare, .apply = apply);

@@ -45,4 +45,4 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
 }
 
 OPERATION(pb__random_perspective, .size = sizeof(struct random_perspective), .random = true,
-          .prepare = prepare, .apply = apply);
+          .on_gpu = true, .prepare = prepare, .apply = apply);

@@ -35,4 +35,4 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
 }
 
 OPERATION(pb__random_rotation, .size = sizeof(struct random_rotation), .random = true,
-          .prepare = prepare, .apply = apply);
+          .on_gpu = true, .prepare = prepare, .apply = apply);

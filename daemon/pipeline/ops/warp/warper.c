@@ -1,5 +1,7 @@
 #include "daemon/pipeline/ops/warp/warper.h"
 
+#include "daemon/pipeline/recording.h"
+
 int warper_init(struct warper *warper, Pb__Interpolation interpolation, const int32_t *fill,
                 size_t fill_count, bool tensor, const struct outlook *outlook, struct error *err)
 {
@@ -29,6 +31,20 @@ int read_center(struct center *center, const double *values, size_t count, struc
     return 0;
 }
 
+static int record_warp(const struct warp_style *style, struct canvas *canvas,
+                       const struct warp_map *map, struct size to, struct error *err)
+{
+    const double *m = map->projection.m;
+    struct gpu_step step = {STEP_WARP,
+                            .warp = {map->projection,
+                                     warp_choose_steps(style->rule, map, to.width, to.height),
+                                     style->rule, style->fades}};
+    if (warp_only_shifts(map))
+        step = (struct gpu_step){STEP_PAD, .pad = {-(int)m[2], -(int)m[5], PAD_CONSTANT}};
+    memcpy(step.fill, style->fill, sizeof(step.fill));
+    return record_new_image(canvas, step, to.width, to.height, err);
+}
+
 int warper_paint(const struct warper *warper, struct canvas *canvas, const struct warp_map *map,
                  struct size to, struct error *err)
 {
@@ -37,6 +53,8 @@ int warper_paint(const struct warper *warper, struct canvas *canvas, const struc
     if (!size)
         return error_set(err, ERROR_SAMPLE, "an image of %d x %d is too large to warp", from.width,
                          from.height);
+    if (canvas->on_gpu)
+        return record_warp(&warper->style, canvas, map, to, err);
     struct planes in, out;
     if (canvas_peek(canvas, &in, err) < 0 ||
         canvas_new_pixels(canvas, to.width, to.height, &out, err) < 0)

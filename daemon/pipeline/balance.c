@@ -1,0 +1,100 @@
+#include "daemon/pipeline/balance.h"
+
+#include "proto/base.h"
+
+#define WINDOW_OFFERS (2 * WHOLE_SHARE) /* at least, and whole turns of the share */
+#define WINDOW_NS 1000000000
+#define LEAST_GAIN 1.04
+#define LEAST_KEPT 0.98
+#define NEW_PACE 1.2
+#define FIRST_WAIT 4    /* windows */
+#define MOST_FAILURES 7 /* that lengthen the wait */
+#define PAUSE_FACTOR 16 /* a step that is so much longer than most is a checkpoint or the like */
+
+/* Each leaves the CPUs at least an eighth less than the one before. */
+static const unsigned shares[] = {0, 2, 4, 6, 8, 10, 12, 13, 14, 15, WHOLE_SHARE};
+
+unsigned balance_share(const struct balance *balance)
+{
+    return shares[balance->level + balance->trial];
+}
+
+void balance_pause(struct balance *balance)
+{
+    balance->settled = 0;
+}
+
+static void put_off(struct direction *direction)
+{
+    direction->windows_left = FIRST_WAIT << direction->failures;
+    direction->failures = MIN(direction->failures + 1, MOST_FAILURES - 1);
+}
+
+static void judge_trial(struct balance *balance, double rate)
+{
+    bool up = balance->trial > 0, kept = rate >= balance->rate * (up ? LEAST_GAIN : LEAST_KEPT);
+    put_off(up == kept ? &balance->down : &balance->up);
+    if (kept) {
+        balance->level += balance->trial;
+        balance->rate = balance->usual_rate = rate;
+    }
+    balance->trial = 0;
+}
+
+static void note_rate(struct balance *balance, double rate)
+{
+    if (rate > balance->usual_rate * NEW_PACE || rate * NEW_PACE < balance->usual_rate) {
+        balance->up = balance->down = (struct direction){0};
+        balance->usual_rate = rate;
+    }
+    balance->rate = rate;
+    balance->up.windows_left -= balance->up.windows_left > 0;
+    balance->down.windows_left -= balance->down.windows_left > 0;
+}
+
+static void end_window(struct balance *balance)
+{
+    struct window window = balance->window;
+    double rate = 1e9 * (double)window.taken / (double)window.ns;
+    unsigned before = balance_share(balance);
+    int level = balance->level, tried = balance->trial;
+    if (tried)
+        judge_trial(balance, rate);
+    else
+        note_rate(balance, rate);
+
+    bool measured = !tried || balance->level != level; /* this window was at today's level */
+    bool hungry = 4 * window.hungry >= window.offers;
+    if (measured && hungry && !balance->up.windows_left && shares[balance->level] < WHOLE_SHARE)
+        balance->trial = 1;
+    else if (measured && !balance->down.windows_left && balance->level > 0)
+        balance->trial = -1;
+    balance->window = (struct window){0};
+    if (balance_share(balance) != before)
+        balance_pause(balance);
+}
+
+void balance_observe(struct balance *balance, int64_t now_ns, unsigned waiting, unsigned slots)
+{
+    int64_t ns = now_ns - balance->last_ns, longest = PAUSE_FACTOR * balance->typical_ns;
+    int64_t taken = 1 + (int64_t)balance->last_waiting - waiting;
+    balance->last_ns = now_ns;
+    balance->last_waiting = waiting;
+    if (balance->settled++ == 0)
+        return;
+    balance->typical_ns += ((longest ? MIN(ns, longest) : ns) - balance->typical_ns) / 8;
+    if (balance->settled <= slots + 2)
+        return;
+    if (ns > longest) {
+        balance_pause(balance);
+        return;
+    }
+    struct window *window = &balance->window;
+    window->offers++;
+    window->hungry += waiting == 0;
+    window->taken += taken;
+    window->ns += ns;
+    if (window->offers >= WINDOW_OFFERS && window->offers % WHOLE_SHARE == 0 &&
+        window->ns >= WINDOW_NS)
+        end_window(balance);
+}
