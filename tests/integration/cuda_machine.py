@@ -92,12 +92,13 @@ class Machine(standin.Standin):
     def variables(self, **settings):
         return {**os.environ, "STOKER_CUDA_UPLOAD": "", **self.environment(**settings)}
 
-    def daemon(self, threads=2, **settings):
+    def daemon(self, threads=2, flags=None, **settings):
         if os.environ.get("STOKER_DAEMON"):  # so that a sanitizer sees the kernels too
             build = Path(helpers.program("stokerd")).parent
             assert standin.is_built(build), f"the stand-in CUDA driver is not built in {build}"
             settings = {"build": build, **settings}
-        return self._start_daemon(threads=threads, popen={"env": self.variables(**settings)})
+        popen = {"env": self.variables(**settings)}
+        return self._start_daemon(threads=threads, popen=popen, **(flags or {}))
 
     def trainer(self, function, *arguments, upload=False, env=None, **settings):
         """It begins at its first step()."""

@@ -200,6 +200,15 @@ def jpeg_bytes(seed, size=(24, 16)):
     return buffer.getvalue()
 
 
+def equal_sized(directory, size, lower_half_only=False):
+    """The bytes of two different JPEGs with the same length and the same headers."""
+    images = [picture(*size, 0), picture(*size, 1)]
+    if lower_half_only:
+        images[1].paste(images[0].crop((0, 0, size[0], size[1] // 2)))
+    contents = [save_jpeg(directory / "0.jpg", each, quality=98).read_bytes() for each in images]
+    return [content.ljust(max(map(len, contents)), b"\0") for content in contents]
+
+
 def make_folder(root, count, *, classes=3, size=None, seed=0):
     """Writes `count` different JPEGs into class folders, and returns `root`.
 
@@ -221,9 +230,13 @@ def many_links(root, count, size, **options):
     return root
 
 
+def has_real_data():
+    return bool(os.environ.get("STOKER_TEST_DATA"))
+
+
 def real_data(name):
     """A folder of $STOKER_TEST_DATA. Skips the test when there is none."""
-    if not os.environ.get("STOKER_TEST_DATA"):
+    if not has_real_data():
         pytest.skip(f"set STOKER_TEST_DATA to test on the real files in {name}/")
     return Path(os.environ["STOKER_TEST_DATA"]).resolve() / name
 

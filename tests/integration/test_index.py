@@ -20,7 +20,16 @@ import pytest
 
 import helpers
 import stoker
-from helpers import decode, digest, images_of, picture, save_jpeg, stokerctl, wait_until
+from helpers import (
+    decode,
+    digest,
+    equal_sized,
+    images_of,
+    picture,
+    save_jpeg,
+    stokerctl,
+    wait_until,
+)
 from stoker import ops
 
 TRAINING = [ops.RandomResizedCrop(48, scale=(0.01, 1)), ops.RandomHorizontalFlip()]
@@ -171,15 +180,6 @@ def test_a_decline_that_took_a_whole_pass_is_remembered(daemon, tmp_path):
 
 
 # ---- Files that change ----
-
-
-def equal_sized(directory, size, lower_half_only=False):
-    """The bytes of two different JPEGs with the same length and the same headers."""
-    images = [picture(*size, 0), picture(*size, 1)]
-    if lower_half_only:
-        images[1].paste(images[0].crop((0, 0, size[0], size[1] // 2)))
-    contents = [save_jpeg(directory / "0.jpg", each, quality=98).read_bytes() for each in images]
-    return [content.ljust(max(map(len, contents)), b"\0") for content in contents]
 
 
 @pytest.mark.parametrize("how", ["edited", "replaced"])
