@@ -90,16 +90,14 @@ static int open_indexed(struct decoder *decoder, struct error *err)
 int indexed_source(struct decoder *decoder, struct rect area, struct jpeg_source *source,
                    struct error *err)
 {
-    struct fetcher fetcher = decoder->fetcher;
     *source = (struct jpeg_source){.header = decoder->state,
                                    .index = decoder->note.data + NUMBER_SIZE,
                                    .index_size = decoder->note.size - NUMBER_SIZE,
                                    .size = decoder->size};
     if (jpeg_needed_bytes(source, area) != JPEG_OK)
         return report_stale(decoder, err);
-    source->data = fetcher.fetch ? fetcher.fetch(fetcher.context, source->offset, source->size, err)
-                                 : decoder->data + source->offset;
-    return source->data ? 0 : -1;
+    source->data = decoder->fetcher.fetch ? NULL : decoder->data + source->offset;
+    return 0;
 }
 
 static int read_indexed(struct decoder *decoder, int halvings, struct rect area,
@@ -110,6 +108,10 @@ static int read_indexed(struct decoder *decoder, int halvings, struct rect area,
     void *scratch =
         arena_alloc(decoder->arena, jpeg_decode_scratch_size(decoder->state, area), err);
     if (!scratch || indexed_source(decoder, area, &source, err) < 0)
+        return -1;
+    struct fetcher fetcher = decoder->fetcher;
+    if (fetcher.fetch &&
+        !(source.data = fetcher.fetch(fetcher.context, source.offset, source.size, err)))
         return -1;
     source.halvings = halvings;
     if (jpeg_decode(decoder->jpeg, &source, area, &sink, scratch) != JPEG_OK)

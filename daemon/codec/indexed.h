@@ -9,6 +9,7 @@
 
 extern const struct codec indexed_codec;
 
-/* The part of an indexed file that holds `area` of the image as it is stored. */
+/* The part of an indexed file that holds `area` of the image as it is stored. Its `data` is NULL if
+ * it has yet to be fetched. */
 int indexed_source(struct decoder *decoder, struct rect area, struct jpeg_source *source,
                    struct error *err);

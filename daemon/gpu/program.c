@@ -74,7 +74,7 @@ void script_begin(struct script *script, enum route route)
     struct program *program = script->program;
     script->route = route;
     script->full = false;
-    script->task_count = script->finish = script->reserve_used = 0;
+    script->task_count = script->finish = script->reserve_used = script->unread.size = 0;
     if (route == ROUTE_NO_ROOM && !script->reserve)
         script->reserve = atomic_fetch_add(&program->uploaded, reserve_size(program->needs));
 }

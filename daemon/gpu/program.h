@@ -54,6 +54,10 @@ struct script {
     bool full; /* it has been refused room */
     uint32_t reserve, reserve_used;
     uint32_t finish; /* its command, if it has one */
+    struct unread {
+        uint64_t offset; /* in the sample */
+        uint32_t size, place;
+    } unread; /* what its worker has yet to read into the staging */
     unsigned task_count;
     struct script_task *tasks;
 };
@@ -98,7 +102,8 @@ uint32_t script_scratch(struct script *script, uint64_t size);
 
 void script_add_task(struct script *script, enum stage stage, uint32_t command, uint32_t blocks);
 
-/* Has `crop` decoded, from a source that jpeg_needed_bytes() has narrowed. False without room. */
+/* Has `crop` decoded, from a source that jpeg_needed_bytes() has narrowed. If that has no `data`,
+ * it is left `unread`. False without room. */
 bool script_decode(struct script *script, const struct jpeg_source *source, struct rect crop,
                    enum gpu_color color, struct gpu_image *image);
 

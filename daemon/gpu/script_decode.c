@@ -39,6 +39,16 @@ static bool copy_entries(struct script *script, struct gpu_jpeg *job, const uint
     return true;
 }
 
+static bool place_data(struct script *script, struct gpu_jpeg *job,
+                       const struct jpeg_source *source)
+{
+    if (source->data)
+        return (job->data = script_copy(script, source->data, source->size));
+    job->data = script_upload(script, source->size);
+    script->unread = (struct unread){source->offset, source->size, job->data};
+    return job->data;
+}
+
 bool script_decode(struct script *script, const struct jpeg_source *source, struct rect crop,
                    enum gpu_color color, struct gpu_image *image)
 {
@@ -56,8 +66,7 @@ bool script_decode(struct script *script, const struct jpeg_source *source, stru
     job.spans = (last / job.grid.band_spans + 1) * job.spans_across;
 
     uint32_t command = 0;
-    if (!place_planes(script, &job) ||
-        !(job.data = script_copy(script, source->data, source->size)) ||
+    if (!place_planes(script, &job) || !place_data(script, &job, source) ||
         !copy_entries(script, &job, source->index) ||
         !(command = script_copy(script, &job, sizeof(job))))
         return false;

@@ -40,6 +40,11 @@ void reader_clear(struct reader *reader)
     reader->has_ring = false;
 }
 
+static bool uses_ring(const struct reader *reader)
+{
+    return reader->has_ring && !reader->plain;
+}
+
 /* Runs the `count` queued requests. Those that the kernel would not take keep the result NOT_RUN,
  * and the ring is given up: the plain calls do them and all later ones. */
 static void run_requests(struct reader *reader, size_t count, int *results)
@@ -77,14 +82,14 @@ static void open_some(struct reader *reader, int root, struct file *const *files
     int results[READER_DEPTH];
     for (size_t i = 0; i < count; i++) {
         results[i] = NOT_RUN;
-        if (!reader->has_ring)
+        if (!uses_ring(reader))
             continue;
         struct io_uring_sqe *request = io_uring_get_sqe(&reader->ring);
         io_uring_prep_openat(request, root, files[i]->name, OPEN_FLAGS, 0);
         request->flags |= reader->remote ? IOSQE_ASYNC : 0; /* else a cached name opens in line */
         request->user_data = i;
     }
-    if (reader->has_ring)
+    if (uses_ring(reader))
         run_requests(reader, count, results);
     for (size_t i = 0; i < count; i++) {
         /* With O_NONBLOCK, io_uring gives up on a name that is not cached, where openat waits. */
@@ -140,7 +145,7 @@ static void read_together(struct reader *reader, struct read *reads, size_t coun
 
 void reader_read(struct reader *reader, struct read *reads, size_t count)
 {
-    for (size_t first = 0; first < count && reader->has_ring; first += READER_DEPTH)
+    for (size_t first = 0; first < count && uses_ring(reader); first += READER_DEPTH)
         read_together(reader, reads + first, MIN(count - first, READER_DEPTH));
     for (struct read *read = reads; read < reads + count; read++) {
         while (unfinished(read)) {

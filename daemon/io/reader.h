@@ -33,6 +33,7 @@ struct reader {
     struct io_uring ring;
     bool has_ring;
     bool remote; /* every call is a round trip, so even opens and closes should overlap */
+    bool plain;  /* the files lie on a tmpfs, whose every read io_uring would hand to a thread */
 };
 
 /* Whether this process can use io_uring for files. The error says why not. */

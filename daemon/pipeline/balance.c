@@ -3,9 +3,12 @@
 #include "proto/base.h"
 
 #define WINDOW_OFFERS (2 * WHOLE_SHARE) /* at least, and whole turns of the share */
-#define WINDOW_NS 1000000000
+#define WINDOW_NS 1000000000LL
 #define LEAST_GAIN 1.04
+#define PLAIN_GAIN 1.12 /* needs no second look */
 #define LEAST_KEPT 0.98
+#define LOOKS 4    /* windows that a trial has to pass, each with those before it */
+#define DOUBT 0.02 /* by how much it may miss before the last */
 #define NEW_PACE 1.2
 #define FIRST_WAIT 4    /* windows */
 #define MOST_FAILURES 7 /* that lengthen the wait */
@@ -30,24 +33,36 @@ static void put_off(struct direction *direction)
     direction->failures = MIN(direction->failures + 1, MOST_FAILURES - 1);
 }
 
-static void judge_trial(struct balance *balance, double rate)
+/* Slots that fill would flatter the offers, and slots that drain the takings. */
+static double rate_of(struct window window)
 {
-    bool up = balance->trial > 0, kept = rate >= balance->rate * (up ? LEAST_GAIN : LEAST_KEPT);
+    return 1e9 * (double)MIN(window.taken, window.offers) / (double)window.ns;
+}
+
+/* False if it needs another window. */
+static bool judge_trial(struct balance *balance, double rate)
+{
+    bool up = balance->trial > 0, last = ++balance->window.looks == LOOKS;
+    double gain = rate / balance->rate, least = up ? LEAST_GAIN : LEAST_KEPT;
+    if (!last && gain > least - DOUBT && gain < PLAIN_GAIN)
+        return false;
+    bool kept = gain >= least;
     put_off(up == kept ? &balance->down : &balance->up);
     if (kept) {
         balance->level += balance->trial;
         balance->rate = balance->usual_rate = rate;
     }
     balance->trial = 0;
+    return true;
 }
 
 static void note_rate(struct balance *balance, double rate)
 {
     if (rate > balance->usual_rate * NEW_PACE || rate * NEW_PACE < balance->usual_rate) {
         balance->up = balance->down = (struct direction){0};
-        balance->usual_rate = rate;
+        balance->rate = balance->usual_rate = rate;
     }
-    balance->rate = rate;
+    balance->rate += (rate - balance->rate) / LOOKS;
     balance->up.windows_left -= balance->up.windows_left > 0;
     balance->down.windows_left -= balance->down.windows_left > 0;
 }
@@ -55,13 +70,13 @@ static void note_rate(struct balance *balance, double rate)
 static void end_window(struct balance *balance)
 {
     struct window window = balance->window;
-    double rate = 1e9 * (double)window.taken / (double)window.ns;
+    double rate = rate_of(window);
     unsigned before = balance_share(balance);
     int level = balance->level, tried = balance->trial;
-    if (tried)
-        judge_trial(balance, rate);
-    else
+    if (!tried)
         note_rate(balance, rate);
+    else if (!judge_trial(balance, rate))
+        return;
 
     bool measured = !tried || balance->level != level; /* this window was at today's level */
     bool hungry = 4 * window.hungry >= window.offers;
@@ -94,7 +109,7 @@ void balance_observe(struct balance *balance, int64_t now_ns, unsigned waiting, 
     window->hungry += waiting == 0;
     window->taken += taken;
     window->ns += ns;
-    if (window->offers >= WINDOW_OFFERS && window->offers % WHOLE_SHARE == 0 &&
-        window->ns >= WINDOW_NS)
+    if (window->offers >= WINDOW_OFFERS * (window->looks + 1) &&
+        window->offers % WHOLE_SHARE == 0 && window->ns >= WINDOW_NS * (window->looks + 1))
         end_window(balance);
 }

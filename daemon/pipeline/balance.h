@@ -1,8 +1,8 @@
 /* How many of a stream's batches compute="auto" gives the GPU. Our kernels take time from the
  * trainer's, so the only measure is how fast the trainer takes batches.
  *
- * It tries the next share up while the trainer waits, and the next one down now and then, each for
- * one window. More of the GPU has to make the trainer clearly faster; less has only to make it no
+ * It tries the next share up while the trainer waits, and the next one down now and then.
+ * More of the GPU has to make the trainer clearly faster; less has only to make it no
  * slower. A trial that fails comes back half as often, until the trainer's pace changes. */
 #pragma once
 
@@ -14,14 +14,14 @@
 /* Zeroed, it starts with no share. */
 struct balance {
     int level, trial; /* the trial is -1, 0 or 1 */
-    double rate;      /* of the last window at that level, in batches a second */
+    double rate;      /* of late at that level, in batches a second */
     double usual_rate;
     struct direction {
         unsigned failures, windows_left;
     } up, down;
 
     struct window {
-        unsigned offers, hungry;
+        unsigned offers, hungry, looks;
         int64_t taken, ns;
     } window;
     unsigned settled; /* offers since the last change or pause */

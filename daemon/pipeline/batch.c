@@ -86,14 +86,13 @@ static int begin(struct batch *batch, uint32_t i, struct sample *sample)
     int64_t index = order_index(order, batch->first + i, &sample->error);
     if (index < 0)
         return -1;
-    sample->index = index;
+    *sample = (struct sample){.index = index};
     sample->draws = (struct draws){.seed = order->seed,
                                    .position = order_position(order, batch->first + i),
                                    .epoch = order->epoch};
     sample->pieces = batch->outcomes[i].pieces;
     sample->ingredient = mixing_begin(batch->mixing, i, sample->pieces);
     sample->script = batch->program ? &batch->program->scripts[i] : NULL;
-    sample->census = NULL;
     if (outputs_fixed(outputs))
         pieces_aim(&(struct pieces){.outputs = outputs, .of = sample->pieces},
                    batch->memory->host.data, i, batch->work.count);

@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <stdio.h>
+#include <sys/vfs.h>
 
 #include "daemon/pipeline/batch.h"
 
@@ -54,12 +56,19 @@ static int note_gpu(struct stream *stream, const Pb__Gpu *gpu, struct error *err
     return 0;
 }
 
+static bool is_on_tmpfs(int fd)
+{
+    struct statfs status;
+    return fd >= 0 && fstatfs(fd, &status) == 0 && status.f_type == TMPFS_MAGIC;
+}
+
 static void look_around(struct task *task)
 {
     struct opening *opening = CONTAINER_OF(task, struct opening, task);
     struct stream *stream = opening->stream;
     read_command(stream->pid, stream->command, sizeof(stream->command));
     stream->source.root_fd = root_open(&stream->source.root, &opening->error);
+    stream->share.on_tmpfs = is_on_tmpfs(stream->source.root_fd);
     if (stream->source.root_fd >= 0 && stream->wants_gpu &&
         stream->upload_reason.code == ERROR_NONE)
         stream->source.gpu =

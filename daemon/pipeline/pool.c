@@ -11,6 +11,8 @@
 #define TEND_MS 20
 #define STUCK_NS 20000000
 #define LINGER_MS 500 /* before workers that are no longer needed end */
+#define HANDOVER_NS \
+    200000 /* what a job may wait only because io_uring has threads open its files */
 #define READS_PER_MOUNT 256
 #define READS_PER_MOUNT_AND_CORE 16
 
@@ -150,9 +152,10 @@ uint64_t pool_appetite(const struct pool *pool, const struct share *share)
     return MAX(2 * MAX_JOB_SIZE * pool->active, share->depth * slow_job_size(pool));
 }
 
-static bool is_slow(const struct share *share)
+/* Without the floor, a share that computes little would stay slow for ever once it had been. */
+static bool is_slow(const struct pool *pool, const struct share *share)
 {
-    return share->job_wait_ns > share->job_cpu_ns / 8;
+    return share->job_wait_ns > MAX(share->job_cpu_ns / 8, pool->use_io_uring ? HANDOVER_NS : 0);
 }
 
 /* On a busy machine a worker may be off the CPU for as long as a stuck one. */
@@ -170,11 +173,12 @@ static void take_cores_of_stuck_workers(struct pool *pool)
     for (unsigned i = 0; i < pool->started; i++) {
         struct worker *worker = pool->workers[i];
         int64_t since = worker->waiting_since;
-        if (since == 0 || now - llabs(since) < STUCK_NS || (since < 0 && is_slow(worker->share)) ||
-            is_runnable(worker))
+        if (since == 0 || now - llabs(since) < STUCK_NS ||
+            (since < 0 && is_slow(pool, worker->share)) || is_runnable(worker))
             continue;
         /* Its share is slow now, although no job has ended to say so. */
-        worker->share->job_wait_ns = MAX(worker->share->job_wait_ns, worker->share->job_cpu_ns + 1);
+        worker->share->job_wait_ns =
+            MAX(worker->share->job_wait_ns, worker->share->job_cpu_ns + HANDOVER_NS + 1);
         if (since > 0 && atomic_compare_exchange_strong(&worker->waiting_since, &since, -since))
             pool->free_cores++;
     }
@@ -184,12 +188,12 @@ static void take_cores_of_stuck_workers(struct pool *pool)
 /* By Little's law, with half as many again for the spread of the latency. */
 static unsigned depth_for(struct pool *pool, const struct share *share)
 {
-    if (!is_slow(share))
+    if (!is_slow(pool, share))
         return 0;
     unsigned sharers = 1;
     LIST_FOR_EACH (at, &pool->shares) {
         const struct share *other = CONTAINER_OF(at, struct share, link);
-        sharers += other != share && other->mount == share->mount && is_slow(other);
+        sharers += other != share && other->mount == share->mount && is_slow(pool, other);
     }
     uint64_t reads = MAX(READS_PER_MOUNT, READS_PER_MOUNT_AND_CORE * pool->active);
     uint64_t waiting =

@@ -58,6 +58,7 @@ struct share {
 
     /* Written by the loop thread alone, which may read them without the lock. */
     uint64_t mount; /* shares with the same one divide its allowance of reads */
+    bool on_tmpfs;  /* never changes once it has work */
     unsigned depth; /* on a slow mount, how many jobs may run at once; else 0 */
 };
 

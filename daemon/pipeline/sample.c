@@ -9,6 +9,8 @@
 /* Of a larger sample that has an index, the head is read first and then what the crop needs. For a
  * smaller one the second read would cost more than it saves. */
 #define WHOLE_READ_BYTES MIB
+/* For the GPU the second read also saves a copy, and is made for a whole job at once. */
+#define WHOLE_READ_BYTES_FOR_GPU (32 * KIB)
 /* Holds the header of nearly every image. If it does not, the whole sample is read after all. */
 #define HEADER_BYTES ((uint64_t)16 << 10)
 
@@ -91,8 +93,10 @@ static void close_files(struct worker *worker, struct sample *samples, size_t co
 }
 
 /* A file that is written after it was opened could give another sample's bytes. */
-static int check_unchanged(const struct sample *sample, struct error *err)
+static int check_read(const struct sample *sample, struct error *err)
 {
+    if (sample->file.failure)
+        return file_error(&sample->file, err);
     return sample->file.watched ? listing_check_stamp(&sample->where, &sample->file.latest, err)
                                 : 0;
 }
@@ -143,7 +147,7 @@ static int prepare_read(const struct source *source, struct worker *worker, stru
     }
     if (source->sizes_only && !sample->setbacks)
         sample->size = MIN(sample->size, HEADER_BYTES);
-    if (sample->size > WHOLE_READ_BYTES)
+    if (sample->size > (sample->script ? WHOLE_READ_BYTES_FOR_GPU : WHOLE_READ_BYTES))
         sample->size = decoder_head_size(sample->note, sample->size);
     if (only_indexed(sample) && sample->note.size)
         sample->size = 0; /* there is nothing to do */
@@ -188,10 +192,7 @@ static const uint8_t *fetch_part(void *context, size_t offset, size_t size, stru
     struct read read = {&sample->file, data, sample->where.offset + offset, size};
     worker_read(loading->worker, &read, 1);
     tally_add(&loading->worker->tally.bytes_read, size);
-    if (!sample->file.failure)
-        return check_unchanged(sample, err) < 0 ? NULL : data;
-    file_error(&sample->file, err);
-    return NULL;
+    return check_read(sample, err) < 0 ? NULL : data;
 }
 
 static int transform(const struct source *source, struct worker *worker, struct decoder *decoder,
@@ -276,7 +277,7 @@ static bool decode(const struct source *source, struct worker *worker, struct sa
         sample->indexing = note_has_index(sample->note) ? INDEXING_FOUND : INDEXING_DECLINED;
         return true;
     }
-    if (check_unchanged(sample, &sample->error) < 0)
+    if (check_read(sample, &sample->error) < 0)
         return true;
     struct arena_mark mark = worker->arena.top;
     struct loading loading = {source, worker, sample};
@@ -308,6 +309,32 @@ static void finish_sample(const struct source *source, struct worker *worker, st
         mixing_arrive(sample->ingredient, &source->engine->dsp);
 }
 
+static bool has_unread(const struct sample *sample)
+{
+    return !failed(sample) && sample->script && sample->script->unread.size > 0;
+}
+
+/* The kernels' input goes straight from the files into the staging. */
+static void read_for_gpu(struct worker *worker, struct sample *samples, size_t count)
+{
+    struct read reads[MAX_JOB_SIZE];
+    size_t read_count = 0;
+    for (struct sample *sample = samples; sample < samples + count; sample++) {
+        if (!has_unread(sample))
+            continue;
+        struct unread unread = sample->script->unread;
+        reads[read_count++] =
+            (struct read){&sample->file, program_at(sample->script->program, unread.place),
+                          sample->where.offset + unread.offset, unread.size};
+        tally_add(&worker->tally.bytes_read, unread.size);
+    }
+    if (read_count > 0)
+        worker_read(worker, reads, read_count);
+    for (struct sample *sample = samples; sample < samples + count; sample++)
+        if (has_unread(sample))
+            check_read(sample, &sample->error);
+}
+
 void samples_load(const struct source *source, struct worker *worker, struct sample *samples,
                   size_t count)
 {
@@ -318,6 +345,7 @@ void samples_load(const struct source *source, struct worker *worker, struct sam
             finish_sample(source, worker, &samples[done++]);
         arena_rewind(&worker->arena, (struct arena_mark){0});
     }
+    read_for_gpu(worker, samples, count);
     close_files(worker, samples, count);
 }
 

@@ -7,11 +7,9 @@ static void run_job(struct work *work, struct worker *worker, uint32_t first, ui
     struct sweep *sweep = CONTAINER_OF(work, struct sweep, work);
     struct sample samples[MAX_JOB_SIZE];
     struct census censuses[MAX_JOB_SIZE];
-    for (uint32_t i = 0; i < count; i++) {
-        samples[i].index = first + i;
-        samples[i].pieces = NULL;
-        samples[i].census = sweep->type->census ? &censuses[i] : NULL;
-    }
+    for (uint32_t i = 0; i < count; i++)
+        samples[i] = (struct sample){.index = first + i,
+                                     .census = sweep->type->census ? &censuses[i] : NULL};
     samples_load(&sweep->source, worker, samples, count);
     for (struct sample *sample = samples; sample < samples + count; sample++) {
         sample_retry(&sweep->source, worker, sample);

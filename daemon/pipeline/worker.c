@@ -77,6 +77,7 @@ static struct job take_job(struct worker *worker, struct share *share)
         dequeue_work(work);
     worker->share = share;
     worker->slow_job = worker->reader.remote = share->depth > 0;
+    worker->reader.plain = share->on_tmpfs && !worker->slow_job;
     worker->waited_ns = 0;
     if (worker->slow_job)
         hand_out_cores(worker->pool);

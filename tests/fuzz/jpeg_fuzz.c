@@ -1,5 +1,5 @@
 /* Fuzzes the JPEG decoder. Whatever it accepts must have libjpeg-turbo's pixels on each instruction
- * set, and then neither a damaged index nor changed content may do harm.
+ * set and from the GPU's kernels, and then neither a damaged index nor changed content may do harm.
  *
  * An input is a file. Its last bytes, which may well come after the picture's end, also choose the
  * crops and the damage. */
@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "kernels/cpu.h"
-#include "tests/unit/jpeg/support.h"
+#include "tests/unit/jpeg/on_gpu.h"
 
 #define CHOICE_BYTES 32
 #define MOST_PIXELS (1 << 20) /* more would only be slower */
@@ -38,7 +38,11 @@ static bool decodes_exactly(const struct trial *t, int level, struct rect crop)
     enum jpeg_status status =
         decode_and_compare(&t->dsp[level], t->file, &t->indexed, crop, t->expected, &same);
     REQUIRE(status == JPEG_OK || status == JPEG_STALE_INDEX);
-    return status == JPEG_OK && same;
+    bool gpu_same = same;
+    if (t->expected.halvings == 0 &&
+        decode_on_gpu(t->file, &t->indexed, crop, t->expected, &gpu_same) == JPEG_OK)
+        REQUIRE(status == JPEG_OK);
+    return status == JPEG_OK && same && gpu_same;
 }
 
 static struct rect next_crop(struct trial *t)

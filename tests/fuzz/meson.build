@@ -22,12 +22,19 @@ if kernels_x86
 endif
 jpeg_fuzz = executable(
   'jpeg_fuzz',
-  ['jpeg_fuzz.c', '../../kernels/cpu.c', jpeg_sources, jpeg_support_sources],
+  [
+    'jpeg_fuzz.c',
+    '../../kernels/cpu.c',
+    executor_sources,
+    jpeg_gpu_sources,
+    jpeg_sources,
+    jpeg_support_sources,
+  ],
   c_args: fuzz_c_args,
   link_args: fuzz_args,
   link_with: jpeg_fuzz_avx2,
   include_directories: top,
-  dependencies: jpeg_oracle,
+  dependencies: [jpeg_oracle, libm, threads],
 )
 jpeg_seeds = executable(
   'jpeg_seeds',

@@ -2,6 +2,6 @@
 
 int main(void)
 {
-    return RUN_CASES("daemon", draws_case(), machine_case(), memory_case(), pad_case(), pool_case(),
-                     text_case());
+    return RUN_CASES("daemon", balance_case(), draws_case(), machine_case(), memory_case(),
+                     pad_case(), pool_case(), text_case());
 }

@@ -3,6 +3,7 @@
 
 #include "tests/unit/cases.h"
 
+TCase *balance_case(void);
 TCase *draws_case(void);
 TCase *machine_case(void);
 TCase *memory_case(void);

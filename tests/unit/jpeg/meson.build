@@ -1,10 +1,16 @@
 jpeg_support_sources = files('support.c')
+jpeg_gpu_sources = files(
+  '../../../daemon/gpu/program.c',
+  '../../../daemon/gpu/script_decode.c',
+  'on_gpu.c',
+)
 jpeg_oracle = dependency('libjpeg')
 
 jpeg_test = executable(
   'jpeg_test',
-  ['damage.c', 'exact.c', 'suite.c', jpeg_support_sources],
-  dependencies: [check, jpeg_oracle, kernels],
+  ['damage.c', 'exact.c', 'gpu.c', 'suite.c', jpeg_gpu_sources, jpeg_support_sources],
+  link_with: executor,
+  dependencies: [check, jpeg_oracle, kernels, threads],
 )
 test('jpeg', jpeg_test, timeout: 600)
 # On damaged files libjpeg-turbo's C code can differ from its SIMD code, but on none that we accept.

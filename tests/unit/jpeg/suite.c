@@ -61,7 +61,7 @@ int main(void)
         jpeg_dsp_init(&levels[level_count++], cpu_detect());
 
     Suite *suite = suite_create("jpeg");
-    TCase *cases[] = {exact_case(), damage_case()};
+    TCase *cases[] = {exact_case(), damage_case(), gpu_case()};
     for (size_t i = 0; i < sizeof(cases) / sizeof(cases[0]); i++) {
         tcase_set_timeout(cases[i], 300);
         suite_add_tcase(suite, cases[i]);

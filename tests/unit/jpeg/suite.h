@@ -7,6 +7,7 @@
 
 TCase *exact_case(void);
 TCase *damage_case(void);
+TCase *gpu_case(void);
 
 /* The kernels of each instruction set that this machine runs, plain C first. */
 extern struct jpeg_dsp levels[2];
