@@ -3,11 +3,12 @@
 # shellcheck shell=bash disable=SC2154 # see common.sh
 
 all_stages=(release asan tsan clang plain)
-sanitized=("${strict[@]}" -Doptimization=1 -Ddebug=false -Dc_args=-g1)
+# The release build compiles the kernels for every card, and the others for one.
+sanitized=("${strict[@]}" -Dgpu_architectures=90 -Doptimization=1 -Ddebug=false -Dc_args=-g1)
 
 # These test Python code and give the daemon nothing that the others do not.
 python_side=(coco cuda_selftest distributions doctor huggingface manifests torch_loader torch_parts views)
-threaded=(buffers check determinism index restart slow_mounts trainers webdataset)
+threaded=(buffers check determinism gpu_compute index ops_mixing restart slow_mounts trainers webdataset)
 
 export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1${UBSAN_OPTIONS:+:$UBSAN_OPTIONS}
 # A daemon that is stopped in a long job exits without its threads, on purpose.
@@ -46,7 +47,7 @@ build_tsan() {
 }
 
 build_clang() {
-    build clang clang "${strict[@]}" -Ddebug=false
+    build clang clang "${strict[@]}" -Dgpu_architectures=90 -Ddebug=false
 }
 
 build_plain() {
@@ -81,7 +82,7 @@ test_tsan() {
     unit_tests tsan --suite threads
     local files=("${threaded[@]/#/tests/integration/test_}")
     # These compare pixels at length, with the same threads as the others.
-    python_tests tsan -k 'not photos and not simd' "${files[@]/%/.py}"
+    python_tests tsan -m 'not slow' -k 'not photos and not simd' "${files[@]/%/.py}"
 }
 
 test_clang() {

@@ -48,6 +48,8 @@ static bool judge_trial(struct balance *balance, double rate)
         return false;
     bool kept = gain >= least;
     put_off(up == kept ? &balance->down : &balance->up);
+    if (gain >= PLAIN_GAIN)
+        (up ? &balance->up : &balance->down)->failures = 0;
     if (kept) {
         balance->level += balance->trial;
         balance->rate = balance->usual_rate = rate;

@@ -156,9 +156,7 @@ static int flatten(struct canvas *canvas, struct error *err)
     store_init(&levels, PIXEL_UINT8, LAYOUT_NCHW, NULL, false);
     if (canvas_new_pixels(canvas, size.width, size.height, &flat, err) < 0)
         return -1;
-    const struct geometry *geometry = &canvas->geometry;
-    if (!canvas->decoder && geometry->width == geometry->in_width &&
-        geometry->height == geometry->in_height)
+    if (!canvas->decoder && !geometry_resizes(&canvas->geometry))
         copy_visible(canvas, &flat);
     else if (canvas_store(canvas, &levels, flat.data[0], err) < 0)
         return -1;

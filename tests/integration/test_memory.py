@@ -60,8 +60,9 @@ def test_memory_is_small_and_flat_over_100_epochs(start_daemon, tmp_path):
             sizes.append(beyond_rings(daemon))
             descriptors.append(len(daemon.descriptors()))
         assert peak_beyond_rings(daemon) < 150e6
-    assert sizes[-1] - sizes[19] < MIB / 2, sizes
-    assert descriptors[-1] <= descriptors[19]
+        # A stall of the disk starts reader threads, which linger for a moment.
+        wait_until(lambda: beyond_rings(daemon) - sizes[19] < MIB / 2, f"it is as in {sizes}")
+        wait_until(lambda: len(daemon.descriptors()) <= descriptors[19], "no descriptor is left")
 
 
 @pytest.mark.usefixtures("unsanitized")
