@@ -25,6 +25,7 @@ build_packages=(
 test_packages=(
     check
     fuse3
+    g++
     libfuse3-dev
     libsimde-dev
 )

@@ -7,8 +7,10 @@ toolchain=$cache/wheel-toolchain
 conda_packages=(
     auditwheel
     cuda-cudart-dev_linux-64
-    cuda-version=13
+    cuda-nvcc-impl
+    cuda-version=12.9 # its code also loads on the drivers of CUDA 12, and that of 13 does not
     gcc_linux-64=14
+    gxx_linux-64=14 # for nvcc
     json-c
     lerc=4.0.0=h27087fc_0 # for libtiff; later builds need too new a libstdc++
     'libarchive=*=lgpl*' # the other build links LZO, which is under the GPL
@@ -51,6 +53,7 @@ in_toolchain() {
     env -u PYTHONPATH -u CPPFLAGS -u CPATH -u C_INCLUDE_PATH -u LIBRARY_PATH -u LD_LIBRARY_PATH \
         PATH="$toolchain/bin:$PATH" CUDA_HOME="$toolchain" \
         CC=x86_64-conda-linux-gnu-gcc AR=x86_64-conda-linux-gnu-ar \
+        NVCC_PREPEND_FLAGS="-ccbin x86_64-conda-linux-gnu-g++" \
         CFLAGS="-isystem $toolchain/include" \
         LDFLAGS="-Wl,--disable-new-dtags -Wl,-rpath-link,$toolchain/lib" \
         PKG_CONFIG_PATH='' PKG_CONFIG_LIBDIR="$toolchain/lib/pkgconfig" "$@"
@@ -65,6 +68,7 @@ build_wheel() {
     quietly in_toolchain LD_LIBRARY_PATH="$toolchain/lib" auditwheel repair --plat "$platform" \
         --only-plat --wheel-dir "$scratch/repaired" "$scratch"/plain/*.whl
     quietly in_toolchain python -m wheel unpack --dest "$scratch/open" "$scratch"/repaired/*.whl
+    grep -qa '\.entry stoker_decode' "$scratch"/open/*/stoker/stokerd || die "it has no GPU kernels"
     in_toolchain python .ci/wheel_licenses.py "$toolchain" "$scratch"/open/*
     mkdir "$scratch/final"
     quietly in_toolchain python -m wheel pack --dest-dir "$scratch/final" "$scratch"/open/*

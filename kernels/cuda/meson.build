@@ -5,6 +5,16 @@ if not cuda_headers.found() or not nvcc.found()
   subdir_done()
 endif
 
+# An nvcc that is too old, or that refuses the host's compiler, costs the kernels and not the build.
+nvcc_args = ['-std=c++20', '-fatbin', '--no-compress', '--fmad=false']
+probe = run_command(nvcc, nvcc_args, '-x', 'cu', '/dev/null', '-o', meson.current_build_dir() / 'probe', check: false)
+if probe.returncode() != 0
+  complaint = 'nvcc cannot compile the GPU kernels: ' + probe.stderr()
+  assert(not get_option('cuda').enabled(), complaint)
+  warning(complaint)
+  subdir_done()
+endif
+
 architectures = get_option('gpu_architectures')
 if architectures.length() == 0
   # A generation's first card's code runs on the others.
@@ -21,7 +31,6 @@ if architectures.length() == 0
     endif
   endforeach
 endif
-nvcc_args = ['-std=c++20', '-fatbin', '--no-compress', '--fmad=false']
 if get_option('werror')
   nvcc_args += ['--Werror=all-warnings', '-Xptxas=--warn-on-spills,--warn-on-local-memory-usage,-Werror']
 endif

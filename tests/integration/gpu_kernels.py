@@ -5,7 +5,15 @@ import itertools
 import select
 import types
 
+import pytest
+
+import cuda_machine
 import helpers
+
+
+def require_kernels():
+    if not (cuda_machine.BUILD / "kernels/cuda/module.fatbin").exists():
+        pytest.skip("the GPU's kernels are not built; they need nvcc")
 
 
 def _compare_for_ever():
@@ -37,6 +45,7 @@ class Bench:
     """Keywords are the daemon's flags, and `settings` its stand-in's."""
 
     def __init__(self, gpus, settings=None, **flags):
+        require_kernels()
         self.gpus = gpus
         self.daemon = gpus.daemon(flags=flags, **(settings or {}))
         self._trainer = gpus.trainer(_compare_for_ever)

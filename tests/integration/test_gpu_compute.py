@@ -11,7 +11,7 @@ import standin
 
 import helpers
 import stoker
-from gpu_kernels import Bench, bench
+from gpu_kernels import Bench, bench, require_kernels
 from helpers import equal_sized
 from stoker import ops, recipes
 
@@ -91,6 +91,7 @@ def test_auto_tries_the_kernels_when_the_trainer_waits(gpus, folder):
             driver = standin.Process(Path(os.environ["STANDIN_DIR"], f"{pid}.state"))
             return any(driver.launches for _ in loader)
 
+    require_kernels()
     pid = gpus.daemon(threads=1).pid
     dataset, steps = stoker.ImageFolder(folder), recipes.deit(num_classes=None)
     assert gpus.run(train)
