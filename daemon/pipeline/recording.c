@@ -306,7 +306,7 @@ int record_store(struct canvas *canvas, struct gpu_output output, const struct m
         .patches = script_copy(script, recording->patches,
                                recording->patch_count * sizeof(struct gpu_patch)),
         .patch_count = recording->patch_count,
-        .mix = mix ? *mix : (struct mix){MIX_NONE},
+        .mix = mix ? *mix : (struct mix){.kind = MIX_NONE},
     };
     if (!(script->finish = script_copy(script, &job, sizeof(job))))
         return no_room(recording, err);

@@ -36,7 +36,7 @@ struct warp_steps warp_choose_steps(enum warp_rule rule, const struct warp_map *
                                     int height)
 {
     const struct projection *projection = &map->projection;
-    struct warp_steps steps = {STEP_NONE};
+    struct warp_steps steps = {.stepping = STEP_NONE};
     if (rule != WARP_NEAREST || map->shifts[0] || !projection_is_affine(projection))
         return steps;
     bool upright = projection->m[1] == 0 && projection->m[3] == 0;
