@@ -18,9 +18,18 @@ from .rig import NotApplicableError, Rig, require, require_same, training_steps,
 _STALL_CYCLES = 20_000_000  # of the GPU's clock: about 10 ms
 
 
-def _load(name: str, count_gpus: Callable[[Any], object]) -> Any:
-    if importlib.util.find_spec(name) is None:
-        raise NotApplicableError(f"{name} is not installed")
+def require_installed(*names: str) -> None:
+    for name in names:
+        try:
+            found = importlib.util.find_spec(name)
+        except ModuleNotFoundError:  # its parent is missing
+            found = None
+        if found is None:
+            raise NotApplicableError(f"{name} is not installed")
+
+
+def load(name: str, count_gpus: Callable[[Any], object] = bool) -> Any:
+    require_installed(name)
     if is_stand_in():
         raise NotApplicableError(f"{name} cannot run on the stand-in driver")
     try:
@@ -50,8 +59,8 @@ def _compare_all(
             require_same(got, rig.expected(steps, **options), f"{dtype} {layout}")
 
 
-def _torch() -> Any:
-    return _load("torch", lambda torch: torch.cuda.is_available())
+def load_torch() -> Any:
+    return load("torch", lambda torch: torch.cuda.is_available())
 
 
 def _from_torch(tensor: Any) -> Any:
@@ -64,7 +73,7 @@ def _from_torch(tensor: Any) -> Any:
 
 def torch_from_dlpack(rig: Rig) -> str:
     """The slow work is on a stream that the handshake never named."""
-    torch = _torch()
+    torch = load_torch()
     side = torch.cuda.Stream()
 
     def take(images: Any) -> Any:
@@ -84,7 +93,7 @@ def torch_from_dlpack(rig: Rig) -> str:
 
 
 def torch_data_loader(rig: Rig) -> None:
-    torch = _torch()
+    torch = load_torch()
     from ..torch import DataLoader
 
     def make(device: str) -> DataLoader:
@@ -116,7 +125,7 @@ def torch_data_loader(rig: Rig) -> None:
 
 def torch_runs_ahead_of_the_gpu(rig: Rig) -> None:
     """next() must not wait for the step before it, as a blocking copy of the labels would."""
-    torch = _torch()
+    torch = load_torch()
     from ..torch import DataLoader
 
     steps = training_steps()
@@ -135,7 +144,7 @@ def torch_runs_ahead_of_the_gpu(rig: Rig) -> None:
 
 
 def cupy_from_dlpack(rig: Rig) -> str:
-    cupy = _load("cupy", lambda cupy: cupy.cuda.runtime.getDeviceCount())
+    cupy = load("cupy", lambda cupy: cupy.cuda.runtime.getDeviceCount())
     side = cupy.cuda.Stream(non_blocking=True)
     ballast = cupy.empty(64 << 20, np.uint8)
 
@@ -159,7 +168,7 @@ def cupy_from_dlpack(rig: Rig) -> str:
 
 def jax_from_dlpack(rig: Rig) -> str:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    jax = _load("jax", lambda jax: jax.devices("gpu"))
+    jax = load("jax", lambda jax: jax.devices("gpu"))
     from_dlpack = importlib.import_module("jax.dlpack").from_dlpack
 
     def to_host(array: Any) -> Any:

@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import LoaderWarning
-from . import benchmark, checks, frameworks, machine
+from . import benchmark, checks, frameworks, kernels, machine, training
 from .rig import NotApplicableError, Rig, Settings
 
 PASSED, FAILED, SKIPPED = "passed", "FAILED", "skipped"
@@ -33,10 +33,11 @@ _DYING_SECONDS = 2
 class Job:
     function: Callable[..., Any]
     upload: bool = False  # the trainer uploads, as it does where memory cannot be shared
+    arguments: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
-        return self.function.__name__ + (", uploaded" if self.upload else "")
+        return ", ".join([self.function.__name__, *self.arguments, *["uploaded"] * self.upload])
 
 
 DRIVER = Job(machine.describe_driver)
@@ -44,8 +45,25 @@ DRIVER_CHECKS = [
     *map(Job, checks.ONCE + checks.BOTH_WAYS),
     *(Job(check, upload=True) for check in checks.BOTH_WAYS),
 ]
+KERNEL_CHECKS = list(map(Job, kernels.CHECKS))
 FRAMEWORK_CHECKS = list(map(Job, frameworks.ONCE))
-SPEEDS = [Job(benchmark.host_speed), Job(benchmark.gpu_speed), Job(benchmark.gpu_speed, True)]
+CHOOSE_FILES = Job(benchmark.choose_files)
+SPEEDS = [
+    Job(benchmark.host_speed),
+    Job(benchmark.gpu_speed, True, ("ImageNet", "cpu")),
+    *(Job(benchmark.gpu_speed, False, ("ImageNet", each)) for each in ("cpu", "gpu", "auto")),
+    *(Job(benchmark.gpu_speed, False, (recipe, "gpu")) for recipe in ("DeiT", "DINO")),
+]
+STEP_TIMES = [Job(training.resnet50, False, (feed,)) for feed in training.FEEDS]
+_ALL = [
+    DRIVER,
+    *DRIVER_CHECKS,
+    *KERNEL_CHECKS,
+    *FRAMEWORK_CHECKS,
+    CHOOSE_FILES,
+    *SPEEDS,
+    *STEP_TIMES,
+]
 
 
 @dataclass
@@ -131,7 +149,7 @@ def _attempt(job: Job, settings: Settings, directory: Path) -> Outcome:
         if job == DRIVER:
             return Outcome(PASSED, job.function())
         with Rig(settings, directory) as rig:
-            return Outcome(PASSED, job.function(rig))
+            return Outcome(PASSED, job.function(rig, *job.arguments))
     except NotApplicableError as error:
         return Outcome(SKIPPED, str(error))
     except Exception as error:
@@ -142,7 +160,7 @@ def _attempt(job: Job, settings: Settings, directory: Path) -> Outcome:
 def _serve(name: str, settings: str, directory: str, limit: str) -> None:
     faulthandler.enable()
     faulthandler.dump_traceback_later(0.95 * float(limit))  # says where a hang is
-    jobs = {job.name: job for job in [DRIVER, *DRIVER_CHECKS, *FRAMEWORK_CHECKS, *SPEEDS]}
+    jobs = {job.name: job for job in _ALL}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", LoaderWarning)
         outcome = _attempt(jobs[name], Settings(**json.loads(settings)), Path(directory))

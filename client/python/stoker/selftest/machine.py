@@ -13,7 +13,7 @@ from typing import Any
 
 from .. import __version__
 
-_PACKAGES = re.compile(r"numpy|torch|cupy(-cuda\d+x?)?|jax|jaxlib")
+_PACKAGES = re.compile(r"numpy|torch|torchvision|cupy(-cuda\d+x?)?|jax|jaxlib|nvidia.dali.*")
 _CAPABILITY = 75, 76  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
 
 

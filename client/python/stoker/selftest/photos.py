@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import struct
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +17,25 @@ Array = NDArray[Any]
 _ROW, _COLUMN = np.divmod(np.arange(64), 8)
 _DIAGONAL = _ROW + _COLUMN
 _ZIGZAG = np.lexsort((np.where(_DIAGONAL % 2, _ROW, _COLUMN), _DIAGONAL))
-_STEPS = (3 + _DIAGONAL)[_ZIGZAG]  # of the quantiser
+_STEPS = np.array([3 + _DIAGONAL, 4 + 2 * _DIAGONAL])[:, _ZIGZAG]  # for luma and for chroma
 _DCT = np.cos(np.outer(np.arange(8), np.arange(8) + 0.5) * np.pi / 8) / 2
 _DCT[0] /= np.sqrt(2)
 _TO_YCBCR = np.array([[0.299, 0.587, 0.114], [-0.1687, -0.3313, 0.5], [0.5, -0.4187, -0.0813]])
 
 _END_OF_BLOCK, _SIXTEEN_ZEROS = 0x00, 0xF0
 _AC = 256  # added to the symbols of the AC table, to tell them from those of the DC table
+_CHROMA = 2 * _AC  # and to those of both chroma tables
+
+# The luma blocks across and down an MCU. The kernels decode all but the last.
+SAMPLINGS = {
+    "4:4:4": (1, 1),
+    "4:2:0": (2, 2),
+    "4:2:2": (2, 1),
+    "4:4:0": (1, 2),
+    "gray": (1, 1),
+    "4:1:1": (4, 1),
+}
+VARIED_FOR_THE_CPU = 2  # of write_varied()'s files
 
 
 def picture(width: int, height: int, seed: int) -> Array:
@@ -37,19 +51,35 @@ def picture(width: int, height: int, seed: int) -> Array:
     return np.asarray(levels.clip(0, 255), np.uint8)
 
 
-def _coefficients(image: Array) -> Array:
-    """A row per block, in the order of the scan, with differences in place of the DC values."""
-    padded = np.pad(image, [(0, -side % 8) for side in image.shape[:2]] + [(0, 0)], "edge")
-    levels = padded @ _TO_YCBCR.T - (128, 0, 0)
-    blocks = levels.reshape(len(levels) // 8, 8, -1, 8, 3).transpose(0, 2, 4, 1, 3)
-    spectra = (_DCT @ blocks @ _DCT.T).reshape(-1, 3, 64)
-    values: Array = np.rint(spectra[..., _ZIGZAG] / _STEPS).astype(np.int64)
-    values[..., 0] = np.diff(values[..., 0], axis=0, prepend=0)
-    return values.reshape(-1, 64)
+def _blocks(plane: Array, across: int = 1, down: int = 1) -> Array:
+    """[MCU, block, 8, 8]"""
+    tiles = plane.reshape(len(plane) // (8 * down), down, 8, -1, across, 8)
+    return tiles.transpose(0, 3, 1, 4, 2, 5).reshape(-1, down * across, 8, 8)
 
 
-def _symbols(blocks: Array) -> tuple[Array, Array]:
-    """The scan's Huffman symbols, and the value whose bits follow each."""
+def _coefficients(image: Array, across: int, down: int, components: Array) -> Array:
+    """[MCU, block, 64], where `components` says whose each block is."""
+    margins = (0, -image.shape[0] % (8 * down)), (0, -image.shape[1] % (8 * across)), (0, 0)
+    levels = np.pad(image, margins, "edge") @ _TO_YCBCR.T - (128, 0, 0)
+    reduced = levels.reshape(len(levels) // down, down, -1, across, 3).mean((1, 3))
+    chroma = [_blocks(reduced[..., each]) for each in components[components > 0]]
+    blocks = np.concatenate([_blocks(levels[..., 0], across, down), *chroma], 1)
+    spectra = (_DCT @ blocks @ _DCT.T).reshape(len(blocks), -1, 64)
+    values: Array = np.rint(spectra[..., _ZIGZAG] / _STEPS[np.sign(components)])
+    return values.astype(np.int64)
+
+
+def _with_dc_differences(mcus: Array, components: Array) -> Array:
+    values = mcus.copy()
+    for component in np.unique(components):
+        dc = mcus[:, components == component, 0]
+        values[:, components == component, 0] = np.diff(dc.ravel(), prepend=0).reshape(dc.shape)
+    return values
+
+
+def _symbols(mcus: Array, components: Array) -> tuple[Array, Array]:
+    """A restart interval's Huffman symbols, and the value whose bits follow each."""
+    blocks = _with_dc_differences(mcus, components).reshape(-1, 64)
     place = np.arange(64)
     coded = (blocks != 0) | (place == 0)
     last_coded = np.maximum.accumulate(coded * place, axis=1)
@@ -61,6 +91,7 @@ def _symbols(blocks: Array) -> tuple[Array, Array]:
     symbols = np.where(coded & (place > 0), _AC + 16 * (zeros_before % 16) + sizes, symbols)
     symbols[sixteenth] = _AC + _SIXTEEN_ZEROS
     symbols[~coded[:, -1], -1] = _AC + _END_OF_BLOCK
+    symbols += _CHROMA * np.tile(components > 0, len(mcus))[:, None]
     written = coded | sixteenth | (place == 63)
     return symbols[written], blocks[written]
 
@@ -89,25 +120,35 @@ def _segment(marker: int, body: bytes) -> bytes:
     return struct.pack(">BBH", 0xFF, marker, len(body) + 2) + body
 
 
-def encode(image: Array) -> bytes:
-    """An RGB image as a baseline JPEG without subsampling."""
-    symbols, values = _symbols(_coefficients(image))
-    dc, ac = map(_huffman_table, np.bincount(symbols, minlength=2 * _AC).reshape(2, _AC))
-    codes, lengths = np.concatenate([dc[1], ac[1]]), np.concatenate([dc[2], ac[2]])
-    sizes = symbols % 16
-    extra = (values - (values < 0)) & ((1 << sizes) - 1)
-    frame = struct.pack(">BHHB", 8, *image.shape[:2], 3)
+def encode(image: Array, sampling: str = "4:4:4", restart: int = 0) -> bytes:
+    """An RGB image as a baseline JPEG, with a restart marker after every `restart` MCUs."""
+    across, down = SAMPLINGS[sampling]
+    channels, kinds = (1, 1) if sampling == "gray" else (3, 2)
+    components = np.array([0] * across * down + [*range(1, channels)])
+    mcus = _coefficients(image, across, down, components)
+    starts = range(0, len(mcus), restart or len(mcus))
+    intervals = [_symbols(mcus[start : start + starts.step], components) for start in starts]
+    counts = np.bincount(np.concatenate([each[0] for each in intervals]), minlength=kinds * _CHROMA)
+    tables, *columns = zip(*map(_huffman_table, counts.reshape(-1, _AC)))
+    codes, lengths = map(np.concatenate, columns)
+
+    frame = [1, across << 4 | down, 0, 2, 0x11, 1, 3, 0x11, 1][: 3 * channels]
+    scan = [1, 0x00, 2, 0x11, 3, 0x11][: 2 * channels]
     parts = [
         b"\xff\xd8",
         _segment(0xE0, b"JFIF\0" + struct.pack(">BBBHHBB", 1, 1, 0, 1, 1, 0, 0)),
-        _segment(0xDB, bytes([0, *_STEPS.tolist()])),
-        _segment(0xC0, frame + bytes([1, 0x11, 0, 2, 0x11, 0, 3, 0x11, 0])),
-        _segment(0xC4, b"\x00" + dc[0] + b"\x10" + ac[0]),
-        _segment(0xDA, bytes([3, 1, 0, 2, 0, 3, 0, 0, 63, 0])),
-        _pack(codes[symbols] << sizes | extra, lengths[symbols] + sizes),
-        b"\xff\xd9",
+        *(_segment(0xDB, bytes([kind, *_STEPS[kind].tolist()])) for kind in range(kinds)),
+        _segment(0xC0, struct.pack(">BHHB", 8, *image.shape[:2], channels) + bytes(frame)),
+        *(_segment(0xC4, bytes([name]) + each) for name, each in zip(b"\0\x10\1\x11", tables)),
+        _segment(0xDD, struct.pack(">H", restart)) if restart else b"",
+        _segment(0xDA, bytes([channels, *scan, 0, 63, 0])),
     ]
-    return b"".join(parts)
+    for number, (symbols, values) in enumerate(intervals):
+        sizes = symbols % 16
+        extra = (values - (values < 0)) & ((1 << sizes) - 1)
+        parts.append(_pack(codes[symbols] << sizes | extra, lengths[symbols] + sizes))
+        parts.append(bytes([0xFF, 0xD0 + number % 8]))
+    return b"".join([*parts[:-1], b"\xff\xd9"])
 
 
 def _path(root: Path, index: int) -> Path:
@@ -124,11 +165,32 @@ def write_small(root: Path, count: int = 50) -> Path:
     return root
 
 
+def write_varied(root: Path) -> Path:
+    """Every sampling, with and without restart markers, from a few pixels to ImageNet's size."""
+    *usual, odd = SAMPLINGS
+    small = [(3, 2), (17, 33), (130, 71)]
+    kinds = [
+        *itertools.product(small, usual, [0, 3]),
+        *zip(itertools.cycle([(500, 375), (333, 500)]), usual, [0, 0, 50, 0, 0]),
+        *[((90, 61), odd, 0)] * VARIED_FOR_THE_CPU,
+    ]
+    for index, (size, sampling, restart) in enumerate(kinds):
+        _path(root, index).write_bytes(encode(picture(*size, index), sampling, restart))
+    return root
+
+
 def write_large(root: Path, count: int, distinct: int = 16) -> Path:
-    """`count` names for a few photos with the usual size of ImageNet's."""
+    """`count` names for a few photos like ImageNet's, of which a quarter are subsampled."""
     for index in range(count):
         if index < distinct:
-            _path(root, index).write_bytes(encode(picture(500, 375, index)))
+            sampling = "4:2:0" if index % 4 == 3 else "4:4:4"
+            _path(root, index).write_bytes(encode(picture(500, 375, index), sampling))
         else:
             os.symlink(_path(root, index % distinct), _path(root, index))
     return root
+
+
+def link(root: Path, paths: Sequence[str]) -> None:
+    """Makes a dataset of other people's photos."""
+    for index, path in enumerate(paths):
+        os.symlink(path, _path(root, index))

@@ -10,11 +10,11 @@ import sys
 import textwrap
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
-from . import job, machine, photos
+from . import benchmark, job, machine, photos
 from .job import FAILED, PASSED, SKIPPED, Job, Outcome
 from .rig import Settings, find_program
 
@@ -24,12 +24,10 @@ PROBE_LIMIT = 45
 CHECK_LIMIT = 45
 LONG_LIMIT = 75  # for a speed, and for a framework, which may be slow to import
 
-_MADE_UP_FILES = 8192
-_TRANSPORTS = {
-    "host": "host memory",
-    "cuda_ipc": "GPU, shared by the daemon",
-    "client_upload": "GPU, uploaded by the trainer",
-}
+# What each part leaves for those after it, however many of its jobs hang.
+_AFTER_CHECKS, _AFTER_KERNELS, _AFTER_SPEEDS, _AFTER_TRAINING = 290, 250, 160, 30
+
+_TRANSPORTS = {"host": "host", "cuda_ipc": "shared", "client_upload": "uploaded"}
 _STAND_IN = (
     "THE DRIVER IS STOKER'S STAND-IN, NOT A GPU. Nothing below says how a real GPU behaves, "
     "and no GPU speed is given."
@@ -42,6 +40,7 @@ class Report:
         self._settings = settings
         self._start = time.monotonic()
         self._limit = limit
+        self.reserve = 0.0  # seconds that the present part may not use
         self._verdicts: Counter[str] = Counter()
         self._failures: list[tuple[str, str]] = []
         self._gpus: list[str] = []
@@ -55,7 +54,7 @@ class Report:
         self.say(f"\n== {text}\n")
 
     def _time_left(self) -> float:
-        return self._start + self._limit - time.monotonic()
+        return self._start + self._limit - self.reserve - time.monotonic()
 
     def _run(self, each: Job, limit: float, settings: Settings | None = None) -> Outcome:
         if self._time_left() < 1:
@@ -97,34 +96,54 @@ class Report:
             status, output = job.run_limited(command, limit, environment)
         self.say(output.rstrip() + ("\n(stopped at its time limit)" if status is None else ""))
 
-    def check(self, title: str, jobs: Sequence[Job], limit: float, reserve: float = 0) -> None:
-        """Leaves `reserve` seconds for what follows, however many checks hang."""
+    def _begin(self, title: str) -> bool:
         self._heading(title)
         if not self._gpus:
             self.say("Not run: there is no GPU.")
+        return bool(self._gpus)
+
+    def check(
+        self, title: str, jobs: Sequence[Job], limit: float, settings: Settings | None = None
+    ) -> None:
+        if self._begin(title):
+            for each in jobs:
+                self._line(each, self._run(each, limit, settings))
+
+    def choose_files(self, folder: Path, links: Path) -> bool:
+        """A job, since a folder may be on a mount that hangs."""
+        self._heading("Files")
+        settings = dataclasses.replace(self._settings, folder=str(folder), links=str(links))
+        outcome = self._run(job.CHOOSE_FILES, CHECK_LIMIT, settings)
+        self._line(job.CHOOSE_FILES, outcome)
+        return outcome.verdict == PASSED
+
+    def _figures(self, each: Job, settings: Settings, show: Callable[[Any], list[str]]) -> None:
+        pretend = self._stand_in and each != job.SPEEDS[0]
+        if pretend:  # its kernels are slow, and there is nothing to measure
+            settings = dataclasses.replace(settings, seconds=0.05, settling=0, batch_size=4)
+        outcome = self._run(each, LONG_LIMIT, settings)
+        if outcome.verdict != PASSED:
+            self._line(each, outcome)
             return
-        self._limit -= reserve
-        for each in jobs:
-            self._line(each, self._run(each, limit))
-        self._limit += reserve
+        name, figures, *remarks = show(outcome.value)
+        if pretend:
+            figures, remarks = "ran on the stand-in, so it has no speed", []
+        self.say(f"{name:34} {figures}")
+        for remark in filter(None, [*remarks, *outcome.warnings]):
+            self.say(f"    {remark}")
 
     def measure(self, settings: Settings, source: str) -> None:
         self._heading("Speed")
-        self.say(f"RandomResizedCrop(224), flip, Normalize, float16, on {source}.")
+        self.say(f"The training recipes in stoker.recipes, as float16, on {source}.")
         self.say("The rate is for a trainer that does nothing; next() is with its batch ready.\n")
         for each in job.SPEEDS if self._gpus else job.SPEEDS[:1]:
-            outcome = self._run(each, LONG_LIMIT, settings)
-            if outcome.verdict == PASSED:
-                self.say(self._speed(outcome.value))
-            else:
-                self._line(each, outcome)
+            self._figures(each, settings, show_speed)
 
-    def _speed(self, result: dict[str, Any]) -> str:
-        name = f"{_TRANSPORTS[result['transport']]:29}"
-        if self._stand_in and result["transport"] != "host":
-            return f"{name} ran on the stand-in, so it has no speed"
-        figures = f"{result['rate']:7.0f} images/s {result['next'] * 1e3:8.3f} ms per next()"
-        return f"{name} {figures}  ({result['setting']})"
+    def train(self, settings: Settings) -> None:
+        if self._begin("ResNet-50"):
+            self.say("torchvision's, with channels_last, float16 autocast and SGD.\n")
+            for each in job.STEP_TIMES:
+                self._figures(each, settings, show_step_time)
 
     def conclude(self) -> bool:
         for name, output in self._failures:
@@ -140,6 +159,49 @@ class Report:
         return bool(self._gpus) and not self._failures
 
 
+def _show_kernels(result: dict[str, Any]) -> str:
+    if "share" not in result:
+        return ""
+    text = f"the kernels made {result['share']:.0%} of the batches"
+    text += f" and decoded {result['decoded']:.0%} of the images"
+    if "settled" in result:
+        text += "; the share had settled" if result["settled"] else "; the share was STILL RISING"
+    return text + (f"; they are not used: {result['reason']}" if result["reason"] else "")
+
+
+def show_speed(result: dict[str, Any]) -> list[str]:
+    """A name, the figures, and remarks."""
+    return [
+        f"{result['recipe']}, {_TRANSPORTS[result['transport']]}, compute={result['compute']}",
+        f"{result['rate']:7.0f} images/s {result['daemon_cpu'] * 1e6:6.0f} us of daemon CPU each "
+        f"{result['next'] * 1e3:8.3f} ms per next()",
+        f"{result['setting']}; the trainer was busy {result['trainer_busy']:.0%} of the time",
+        _show_kernels(result),
+    ]
+
+
+def show_step_time(result: dict[str, Any]) -> list[str]:
+    size, rate = result["batch_size"], result["rate"]
+    return [
+        result["feed"],
+        f"{size / rate * 1e3:7.1f} ms per step {rate:7.0f} images/s",
+        f"{result['batches']} steps of {size}; {result['setting']}",
+        _show_kernels(result),
+    ]
+
+
+def _measure_all(report: Report, settings: Settings, folder: Path | None, links: Path) -> None:
+    report.reserve = _AFTER_SPEEDS
+    if folder is None:
+        photos.write_large(links, benchmark.MOST_FILES)
+    elif not report.choose_files(folder, links):
+        return
+    settings = dataclasses.replace(settings, folder=str(links))
+    report.measure(settings, "those files" if folder else "made-up photos of 500 x 375")
+    report.reserve = _AFTER_TRAINING
+    report.train(settings)
+
+
 def _run_all(file: TextIO, folder: Path | None, directory: Path) -> bool:
     small = photos.write_small(directory / "small")
     settings = Settings(str(small), [find_program("stokerd")], find_program("stokerctl"))
@@ -147,10 +209,13 @@ def _run_all(file: TextIO, folder: Path | None, directory: Path) -> bool:
     report.say(f"Stoker's GPU self-check, {time.strftime('%Y-%m-%d %H:%M UTC', time.gmtime())}")
     report.describe_machine()
     report.ask_doctor()
-    report.check("Checks on cuda:0", job.DRIVER_CHECKS, CHECK_LIMIT, reserve=2 * LONG_LIMIT)
-    large = folder or photos.write_large(directory / "large", _MADE_UP_FILES)
-    source = "the given folder" if folder else "made-up photos of 500 x 375"
-    report.measure(dataclasses.replace(settings, folder=str(large)), source)
+    report.reserve = _AFTER_CHECKS
+    report.check("Checks on cuda:0", job.DRIVER_CHECKS, CHECK_LIMIT)
+    report.reserve = _AFTER_KERNELS
+    varied = dataclasses.replace(settings, folder=str(photos.write_varied(directory / "varied")))
+    report.check("The kernels' bytes against the CPU's", job.KERNEL_CHECKS, CHECK_LIMIT, varied)
+    _measure_all(report, settings, folder, directory / "large")
+    report.reserve = 0
     report.check("Checks with frameworks", job.FRAMEWORK_CHECKS, LONG_LIMIT)
     return report.conclude()
 

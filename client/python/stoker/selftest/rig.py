@@ -68,6 +68,21 @@ def require_same(got: Sequence[NDArray[Any]], wanted: Sequence[NDArray[Any]], wh
         require(a.tobytes() == b.tobytes(), f"{what}: tensor {number} has the wrong bytes")
 
 
+def require_kernels(stream: dict[str, Any]) -> None:
+    """Right bytes prove nothing about the kernels, since the CPU makes whatever they do not."""
+    kernels = stream["kernels"]
+    require("reason" not in kernels, f"the kernels did not run: {kernels.get('reason')}")
+    require(
+        not kernels["batches_remade"],
+        f"the CPU had to remake {kernels['batches_remade']} of the kernels' batches",
+    )
+    require(
+        kernels["decoded"],
+        f"the kernels decoded nothing: {kernels['joined']} samples were not JPEGs with a seek "
+        f"index, and {kernels['no_room']} found no room",
+    )
+
+
 def training_steps(size: int = 32, normalize: bool = True) -> list[ops.Operation]:
     steps: list[ops.Operation] = [ops.RandomResizedCrop(size), ops.RandomHorizontalFlip()]
     return [*steps, ops.Normalize(MEAN, STD)] if normalize else steps
@@ -81,8 +96,11 @@ class Settings:
     stokerd: list[str]  # the command
     stokerctl: str
     stall: float = 0.5  # the longest that a check holds GPU work back, in seconds
-    seconds: float = 10  # the length of each of the benchmark's runs
+    seconds: float = 4  # the length of each of the benchmark's runs
+    settling: float = 20  # the longest wait for compute="auto" to find its share
     batch_size: int = 256  # the benchmark's
+    side: int = 224  # of the recipes' images
+    links: str = ""  # the folder that choose_files makes
 
 
 class Rig:
@@ -101,14 +119,17 @@ class Rig:
     def __exit__(self, failure: object, *_: object) -> None:
         if failure:
             self.kill_daemon()
-            return
+        else:
+            self.stop_daemon()
+
+    def stop_daemon(self) -> None:
         self.daemon.terminate()
         require(self.daemon.wait(PATIENCE) == 0, f"the daemon ended with {self.daemon.returncode}")
         self._relay.join(PATIENCE)
 
-    def start_daemon(self) -> None:
+    def start_daemon(self, *flags: str) -> None:
         command = [*self.settings.stokerd, "--socket", self.socket, "--cache-dir", self._cache]
-        self.daemon = subprocess.Popen(command, stderr=subprocess.PIPE, errors="replace")
+        self.daemon = subprocess.Popen([*command, *flags], stderr=subprocess.PIPE, errors="replace")
         log = self.daemon.stderr or ()
         for line in log:
             sys.stderr.write(line)
@@ -124,14 +145,21 @@ class Rig:
         self.daemon.kill()
         self.daemon.wait()
 
+    def _ask(self, *words: str) -> bytes:
+        return subprocess.check_output([self.settings.stokerctl, "--socket", self.socket, *words])
+
     def status(self) -> dict[str, Any]:
-        command = [self.settings.stokerctl, "--socket", self.socket, "status", "--json"]
-        status: dict[str, Any] = json.loads(subprocess.check_output(command))
+        status: dict[str, Any] = json.loads(self._ask("status", "--json"))
         return status
 
-    def stream(self) -> dict[str, Any]:
-        """The status of the loader that was opened last."""
+    def index(self) -> None:
+        """The kernels decode only files that have a seek index."""
+        self._ask("index", self.settings.folder)
+
+    def stream(self, gpu: bool = False) -> dict[str, Any]:
+        """The status of the loader that was opened last, or of the last that has a GPU."""
         streams: list[dict[str, Any]] = self.status()["streams"]
+        streams = [each for each in streams if "kernels" in each or not gpu]
         return max(streams, key=lambda stream: stream["id"])
 
     def loader(self, steps: Sequence[ops.Operation] | None = None, **options: Any) -> Loader:
