@@ -5,20 +5,20 @@ from __future__ import annotations
 import os
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .. import Batch, Loader, recipes
+from .. import Batch, Loader, ops, recipes
 from . import meter, photos
 from .kernels import require_cpu_bytes
 from .rig import Rig, require_kernels
 
 MOST_FILES = 8192  # each job's daemon has to index them
 
-_RECIPES = {
+_RECIPES: dict[str, Callable[[int], list[ops.Operation]]] = {
     "ImageNet": recipes.imagenet_train,
     "DeiT": recipes.deit,
     "DINO": lambda side: recipes.dino(side, local_size=side * 3 // 7),
