@@ -43,7 +43,7 @@ static const struct setting settings[] = {
     {"jpeg", "auto|libjpeg", CHOICE, AT(jpeg),
      .help = "libjpeg leaves every file to libjpeg-turbo: the same pixels, with no seek index"},
     {"gpu-scratch", "SIZE", SIZE, AT(gpu_scratch), MIB, MAX_GPU_SCRATCH,
-     "GPU memory for each loader's kernels (default: by the batch, from 32M to 1G)"},
+     "GPU memory for each loader's kernels (default: as needed, from 32M to 1G)"},
     {"gpu-share", "PERCENT", NUMBER, AT(gpu_share), 0, 100,
      "how many batches compute=\"auto\" gives the kernels (default: as many as help)"},
     {"idle-exit", "SECONDS", NUMBER, AT(idle_exit), 1, INT32_MAX,

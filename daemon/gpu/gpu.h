@@ -36,6 +36,7 @@ struct upload {
     struct slot_memory *staging; /* is pinned for as long as it exists */
     uint64_t bytes;
     const struct program *program; /* if that is what the staging holds, and not the batch */
+    bool unasked;                  /* the client has not asked for kernels */
     bool frees_scratch;            /* no programs are to be expected */
     struct engine *engine;
     struct letter *letter;
@@ -46,7 +47,7 @@ struct upload {
     bool stale;           /* some file does not match its index */
 };
 
-/* When the letter comes, the bytes are in the slot. */
+/* When the letter comes, the bytes are in the slot. One without staging only frees the scratch. */
 void gpu_ring_upload(struct upload *upload);
 
 /* Loop thread, once an upload to the slot has succeeded. Gives its size, and returns its descriptor

@@ -70,8 +70,11 @@ static int load(struct module *module, struct error *err)
     CUmodule handle;
     if (!gpu_image)
         return error_set(err, ERROR_UNSUPPORTED, "the daemon was built without nvcc");
-    if (CUDA(err, cuModuleLoadData, &handle, gpu_image) < 0)
+    CUresult result = cuda.cuModuleLoadData(&handle, gpu_image);
+    if (cuda_check(result, "cuModuleLoadData", err) < 0) {
+        err->code = result == CUDA_ERROR_OUT_OF_MEMORY ? ERROR_DEVICE : ERROR_UNSUPPORTED;
         return error_context(err, "the kernels do not load on this card and driver");
+    }
     module->handle = handle;
     for (size_t i = 0; i < KERNEL_COUNT; i++)
         if (CUDA(err, cuModuleGetFunction, &module->functions[i], handle, kernels[i].name) < 0)
@@ -83,12 +86,14 @@ int module_prepare(struct module *module, const struct context *context,
                    const struct engine *engine, struct error *err)
 {
     struct tester tester = {{run_trial}, module, context};
-    if (!module->checked && (load(module, &module->verdict) < 0 ||
-                             trial_run(engine, &tester.runner, &module->verdict) < 0))
-        module_unload(module);
-    module->checked = true;
+    if (module->handle)
+        return 0;
+    if (module->verdict.code != ERROR_UNSUPPORTED && load(module, &module->verdict) == 0 &&
+        trial_run(engine, &tester.runner, &module->verdict) == 0)
+        return 0;
+    module_unload(module);
     *err = module->verdict;
-    return err->code == ERROR_NONE ? 0 : -1;
+    return -1;
 }
 
 void module_unload(struct module *module)

@@ -10,11 +10,11 @@ struct engine;
 struct module {
     CUmodule handle;
     CUfunction functions[KERNEL_COUNT];
-    bool checked;
-    struct error verdict; /* why the card is of no use, unless ERROR_NONE */
+    struct error verdict; /* the last failure */
 };
 
-/* At the first call, loads the kernels and checks them against the CPU. */
+/* Loads the kernels and checks them against the CPU, unless that is done. ERROR_UNSUPPORTED is
+ * final, and after any other failure the next call tries again. */
 int module_prepare(struct module *module, const struct context *context,
                    const struct engine *engine, struct error *err);
 void module_unload(struct module *module);

@@ -3,13 +3,13 @@
 #include <assert.h>
 #include <string.h>
 
-/* A photo of 500 x 375 takes about this much before its resize, and its views then 8 bytes a pixel.
- * A JPEG is seldom over an eighth of what it is decoded into. */
-#define SCRATCH_PER_SAMPLE MIB
-#define SCRATCH_PER_PIXEL 8
+/* Photos are cropped to a few times their views, and seldom to more than 500 x 375. A JPEG is
+ * seldom over an eighth of what it is decoded into. */
+#define SCRATCH_PER_PIXEL 20
+#define SCRATCH_PER_PHOTO MIB
+#define SCRATCH_PER_PIXEL_AFTER 8
 #define SCRATCH_PER_UPLOAD 8
 #define LEAST_SCRATCH (32 * MIB)
-#define USUAL_MOST_SCRATCH GIB
 
 struct script_task {
     enum stage stage;
@@ -39,11 +39,17 @@ static uint64_t reserve_size(struct program_needs needs)
     return aligned(3 * needs.pixels) + needs.views * view;
 }
 
+uint64_t program_usual_scratch(struct program_needs needs, uint32_t samples)
+{
+    uint64_t each = MIN(SCRATCH_PER_PIXEL * needs.pixels,
+                        SCRATCH_PER_PHOTO + SCRATCH_PER_PIXEL_AFTER * needs.pixels);
+    return MAX(samples * each, LEAST_SCRATCH);
+}
+
 struct program_sizes program_sizes(struct program_needs needs, uint32_t samples, uint64_t scratch,
                                    uint64_t most_upload)
 {
-    uint64_t usual = samples * (SCRATCH_PER_SAMPLE + SCRATCH_PER_PIXEL * needs.pixels);
-    scratch = aligned(scratch ?: MIN(MAX(usual, LEAST_SCRATCH), USUAL_MOST_SCRATCH));
+    scratch = aligned(scratch);
     uint64_t each = reserve_size(needs) + aligned(most_tasks(needs) * sizeof(struct gpu_task));
     uint64_t least = program_store(needs.views) + samples * each;
     uint64_t pool = MIN(scratch / SCRATCH_PER_UPLOAD, most_upload - MIN(least, most_upload));
@@ -71,12 +77,19 @@ struct program *program_new(struct program_needs needs, struct program_sizes siz
 
 void script_begin(struct script *script, enum route route)
 {
-    struct program *program = script->program;
     script->route = route;
     script->full = false;
     script->task_count = script->finish = script->reserve_used = script->unread.size = 0;
-    if (route == ROUTE_NO_ROOM && !script->reserve)
+}
+
+static uint32_t take_of_reserve(struct script *script, uint64_t size)
+{
+    struct program *program = script->program;
+    if (!script->reserve)
         script->reserve = atomic_fetch_add(&program->uploaded, reserve_size(program->needs));
+    assert(script->reserve_used + size <= reserve_size(program->needs));
+    script->reserve_used += size;
+    return script->reserve + script->reserve_used - size;
 }
 
 /* What was used before, or -1. */
@@ -85,6 +98,7 @@ static int64_t claim(struct script *script, _Atomic uint64_t *used, uint64_t siz
     for (uint64_t before = *used; !script->full && size <= limit - before;)
         if (atomic_compare_exchange_weak(used, &before, before + size))
             return (int64_t)before;
+    script->program->refusals += !script->full;
     script->full = true;
     return -1;
 }
@@ -93,14 +107,18 @@ uint32_t script_upload(struct script *script, uint64_t size)
 {
     struct program *program = script->program;
     size = aligned(size);
-    if (script->route == ROUTE_NO_ROOM) {
-        assert(script->reserve_used + size <= reserve_size(program->needs));
-        script->reserve_used += size;
-        return script->reserve + script->reserve_used - size;
-    }
+    if (script->route == ROUTE_NO_ROOM)
+        return take_of_reserve(script, size);
     if (claim(script, &program->pool_used, size, program->sizes.pool) < 0)
         return 0;
     return atomic_fetch_add(&program->uploaded, size);
+}
+
+uint32_t script_upload_decoded(struct script *script, uint64_t size)
+{
+    return aligned(size) <= reserve_size(script->program->needs)
+               ? take_of_reserve(script, aligned(size))
+               : script_upload(script, size);
 }
 
 uint32_t script_copy(struct script *script, const void *data, uint64_t size)

@@ -36,8 +36,10 @@ struct program_sizes {
     uint64_t pool; /* the part of the upload that is in no reserve */
 };
 
-/* `scratch` may be 0, for as much as ordinary photos need. The upload passes `most_upload` only if
- * the reserves alone do. */
+/* What ordinary photos need. */
+uint64_t program_usual_scratch(struct program_needs needs, uint32_t samples);
+
+/* The upload passes `most_upload` only if the reserves alone do. */
 struct program_sizes program_sizes(struct program_needs needs, uint32_t samples, uint64_t scratch,
                                    uint64_t most_upload);
 
@@ -72,6 +74,7 @@ struct program {
     struct program_needs needs;
     struct program_sizes sizes;
     _Atomic uint64_t uploaded, pool_used, scratch_used;
+    _Atomic uint32_t refusals;           /* of samples that more memory would have suited */
     struct launch launches[STAGE_COUNT]; /* after program_end() */
     uint32_t count;
     struct script scripts[];
@@ -97,6 +100,7 @@ void script_begin(struct script *script, enum route route);
 /* Each gives a place, or 0 if there is no room. With ROUTE_NO_ROOM there is room for the uploads
  * that `needs` promised. */
 uint32_t script_upload(struct script *script, uint64_t size);
+uint32_t script_upload_decoded(struct script *script, uint64_t size); /* once at most */
 uint32_t script_copy(struct script *script, const void *data, uint64_t size);
 uint32_t script_scratch(struct script *script, uint64_t size);
 

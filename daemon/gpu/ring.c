@@ -64,13 +64,29 @@ static void free_scratch(struct gpu_ring *ring)
     ring->scratch_bytes = 0;
 }
 
-static int provide_scratch(struct gpu_ring *ring, struct program_sizes sizes, struct error *err)
+/* A trainer's peaks come later, as in validation. */
+static int check_headroom(uint64_t size, struct error *err)
+{
+    size_t available, total;
+    if (CUDA(err, cuMemGetInfo_v2, &available, &total) < 0)
+        return -1;
+    uint64_t headroom = MIN(total / 8, GIB);
+    if (available < size + headroom)
+        return error_set(err, ERROR_DEVICE,
+                         "it has %.0f MiB free, and %.0f are left to the trainer",
+                         in_mib(available), in_mib(headroom));
+    return 0;
+}
+
+static int provide_scratch(struct gpu_ring *ring, struct program_sizes sizes, bool unasked,
+                           struct error *err)
 {
     uint64_t size = sizes.upload + sizes.scratch;
     if (ring->scratch_bytes >= size)
         return 0;
     free_scratch(ring);
-    if (CUDA(err, cuMemAlloc_v2, &ring->scratch, size) < 0)
+    if ((unasked && check_headroom(size, err) < 0) ||
+        CUDA(err, cuMemAlloc_v2, &ring->scratch, size) < 0)
         return error_context(err,
                              "no room on the GPU for the kernels' %.0f MiB (stokerd's "
                              "--gpu-scratch can make that less)",
@@ -85,7 +101,7 @@ static void run_program(struct upload *upload, CUdeviceptr slot)
     struct card *card = ring->card;
     struct error *err = &upload->refusal;
     int result = module_prepare(&card->module, &card->context, upload->engine, err)
-                     ?: provide_scratch(ring, upload->program->sizes, err)
+                     ?: provide_scratch(ring, upload->program->sizes, upload->unasked, err)
                      ?: module_run(&card->module, &card->context, upload->program, ring->scratch, slot, err);
     upload->stale = result > 0;
     if (result < 0)
@@ -111,10 +127,19 @@ static int copy_in(struct upload *upload, struct error *err)
                           upload->bytes, err);
 }
 
+static void rest(struct gpu_ring *ring)
+{
+    AUTO_LEAVE struct visit visit;
+    if (context_enter_to_free(&ring->card->context, &visit) == 0)
+        free_scratch(ring);
+}
+
 static void run_upload(struct list *item)
 {
     struct upload *upload = CONTAINER_OF(item, struct upload, link);
-    bool failed = copy_in(upload, upload->error) < 0;
+    if (!upload->staging)
+        rest(upload->ring);
+    bool failed = upload->staging && copy_in(upload, upload->error) < 0;
     if (failed)
         upload->error->code = ERROR_DEVICE; /* whatever it was, host slots may do better */
     card_check_health(upload->ring->card, failed ? upload->error->message : NULL);

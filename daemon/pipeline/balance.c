@@ -9,6 +9,7 @@
 #define LEAST_KEPT 0.98
 #define LOOKS 4    /* windows that a trial has to pass, each with those before it */
 #define DOUBT 0.02 /* by how much it may miss before the last */
+#define SAME_PACE 1.1
 #define NEW_PACE 1.2
 #define FIRST_WAIT 4    /* windows */
 #define MOST_FAILURES 7 /* that lengthen the wait */
@@ -58,9 +59,14 @@ static bool judge_trial(struct balance *balance, double rate)
     return true;
 }
 
+static bool within(double a, double b, double ratio)
+{
+    return a <= b * ratio && b <= a * ratio;
+}
+
 static void note_rate(struct balance *balance, double rate)
 {
-    if (rate > balance->usual_rate * NEW_PACE || rate * NEW_PACE < balance->usual_rate) {
+    if (!within(rate, balance->usual_rate, NEW_PACE)) {
         balance->up = balance->down = (struct direction){0};
         balance->rate = balance->usual_rate = rate;
     }
@@ -69,7 +75,17 @@ static void note_rate(struct balance *balance, double rate)
     balance->down.windows_left -= balance->down.windows_left > 0;
 }
 
-static void end_window(struct balance *balance)
+static bool begin_trial(struct balance *balance, int direction)
+{
+    if (balance->level + direction < 0 || balance->level + direction >= (int)COUNT_OF(shares))
+        return false;
+    balance->trial = direction;
+    balance->window = (struct window){0};
+    balance_pause(balance);
+    return true;
+}
+
+static bool end_window(struct balance *balance)
 {
     struct window window = balance->window;
     double rate = rate_of(window);
@@ -78,40 +94,45 @@ static void end_window(struct balance *balance)
     if (!tried)
         note_rate(balance, rate);
     else if (!judge_trial(balance, rate))
-        return;
+        return false;
 
-    bool measured = !tried || balance->level != level; /* this window was at today's level */
-    bool hungry = 4 * window.hungry >= window.offers;
-    if (measured && hungry && !balance->up.windows_left && shares[balance->level] < WHOLE_SHARE)
-        balance->trial = 1;
-    else if (measured && !balance->down.windows_left && balance->level > 0)
-        balance->trial = -1;
     balance->window = (struct window){0};
     if (balance_share(balance) != before)
         balance_pause(balance);
+    if (tried && balance->level == level) /* that window was not at today's level */
+        return false;
+    bool hungry = 4 * window.hungry >= window.offers;
+    return (hungry && !balance->up.windows_left && begin_trial(balance, 1)) ||
+           (!balance->down.windows_left && begin_trial(balance, -1));
 }
 
-void balance_observe(struct balance *balance, int64_t now_ns, unsigned waiting, unsigned slots)
+void balance_join(struct balance *balance, const struct balance *leader)
+{
+    if (!balance->trial && within(balance->rate, leader->rate, SAME_PACE))
+        begin_trial(balance, leader->trial);
+}
+
+bool balance_observe(struct balance *balance, int64_t now_ns, unsigned waiting, unsigned slots)
 {
     int64_t ns = now_ns - balance->last_ns, longest = PAUSE_FACTOR * balance->typical_ns;
     int64_t taken = 1 + (int64_t)balance->last_waiting - waiting;
     balance->last_ns = now_ns;
     balance->last_waiting = waiting;
     if (balance->settled++ == 0)
-        return;
+        return false;
     balance->typical_ns += ((longest ? MIN(ns, longest) : ns) - balance->typical_ns) / 8;
     if (balance->settled <= slots + 2)
-        return;
+        return false;
     if (ns > longest) {
         balance_pause(balance);
-        return;
+        return false;
     }
     struct window *window = &balance->window;
     window->offers++;
     window->hungry += waiting == 0;
     window->taken += taken;
     window->ns += ns;
-    if (window->offers >= WINDOW_OFFERS * (window->looks + 1) &&
-        window->offers % WHOLE_SHARE == 0 && window->ns >= WINDOW_NS * (window->looks + 1))
-        end_window(balance);
+    return window->offers >= WINDOW_OFFERS * (window->looks + 1) &&
+           window->offers % WHOLE_SHARE == 0 && window->ns >= WINDOW_NS * (window->looks + 1) &&
+           end_window(balance);
 }

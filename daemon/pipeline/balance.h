@@ -33,8 +33,12 @@ struct balance {
 unsigned balance_share(const struct balance *balance);
 
 /* A batch is offered, while `waiting` earlier ones have not been taken. The stream has up to
- * `slots` batches under way. */
-void balance_observe(struct balance *balance, int64_t now_ns, unsigned waiting, unsigned slots);
+ * `slots` batches under way. True if a trial begins. */
+bool balance_observe(struct balance *balance, int64_t now_ns, unsigned waiting, unsigned slots);
+
+/* Ranks that share the CPUs and step together show a gain only together. So a stream whose pace is
+ * the leader's makes the same trial. */
+void balance_join(struct balance *balance, const struct balance *leader);
 
 /* The time until the next offers says nothing, as between two epochs. */
 void balance_pause(struct balance *balance);

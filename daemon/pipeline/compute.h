@@ -7,7 +7,9 @@
 
 struct compute {
     Pb__Compute wanted;
-    struct error reason; /* why the CPU makes them all, unless ERROR_NONE */
+    struct error reason;    /* why the CPU makes them all, unless ERROR_NONE */
+    bool passing;           /* that reason may be gone by the next request */
+    uint64_t grown_scratch; /* what its samples have proved to need, or 0 */
     struct balance balance;
     unsigned credit; /* of the share, towards the next batch */
     bool next_on_cpu;
@@ -19,13 +21,19 @@ struct compute {
 /* Once the stream has its GPU, or has been refused it. */
 void compute_begin(struct compute *compute, const struct source *source, uint32_t batch_size);
 
+void compute_begin_request(struct compute *compute);
+
+/* Whether the balance decides its share. */
+bool compute_is_balanced(const struct compute *compute, const struct engine *engine);
+
 /* In percent. */
 double compute_share(const struct compute *compute, const struct engine *engine);
 
 /* What the next batch needs if it is for the GPU, and otherwise zeros. `count` is its size, or the
- * stream's if that is more. It stays the next one until it has its memory, and is assigned. */
+ * stream's if that is more, and its slot has `slot_bytes` anyway. It stays the next one until it
+ * has its memory, and is assigned. */
 struct program_sizes compute_next(const struct compute *compute, const struct source *source,
-                                  uint32_t count);
+                                  uint32_t count, uint64_t slot_bytes);
 void compute_assign(struct compute *compute, struct batch *batch, struct program_sizes sizes);
 
 /* Takes note of a batch that has no error. False if the CPU has to make it again, as the next. */

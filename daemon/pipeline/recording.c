@@ -4,6 +4,9 @@
 
 #include "daemon/codec/indexed.h"
 
+/* One block does an image's steps, while the rest of the batch and other streams' uploads wait. */
+#define MOST_WORK (1 << 27)
+
 _Static_assert((int)GPU_BGR == COLOR_BGR && (int)GPU_GRAY == COLOR_GRAY, "they are cast");
 
 static int no_room(struct recording *recording, struct error *err)
@@ -127,7 +130,7 @@ static int decode_on_cpu(struct canvas *canvas, struct error *err)
     struct recording *recording = canvas->recording;
     struct size size = canvas_size(canvas);
     uint64_t bytes = (uint64_t)3 * size.width * size.height;
-    uint32_t place = recording->undecoded_place = script_upload(recording->script, bytes);
+    uint32_t place = recording->undecoded_place = script_upload_decoded(recording->script, bytes);
     if (!place)
         return no_room(recording, err);
     recording->script->route = ROUTE_JOINED;
@@ -233,12 +236,24 @@ int recording_flatten(struct canvas *canvas, struct error *err)
     return flatten(canvas, (struct gpu_output){0}, err);
 }
 
+/* Roughly, the pixels that it reads. */
+static uint64_t work_of(const struct gpu_step *step)
+{
+    uint64_t each = step->kind == STEP_WARP ? 16 : step->kind == STEP_SHARPNESS ? 9 : 2;
+    if (step->kind == STEP_BOX_BLUR)
+        each = 2ULL * BOX_PASSES * (2 * step->box.radius + 3);
+    if (step->kind == STEP_GAUSSIAN_BLUR)
+        each = 2ULL * (step->gaussian[0].radius + step->gaussian[1].radius + 1);
+    return each * step->out.width * step->out.height;
+}
+
 static int append(struct canvas *canvas, const struct gpu_step *step, struct error *err)
 {
     struct recording *recording = canvas->recording;
     struct script *script = recording->script;
     uint32_t place = script_copy(script, step, sizeof(*step));
-    if (!place || (int64_t)step->in.width * step->in.height > ADJUST_MOST_PIXELS)
+    if (!place || (recording->work += work_of(step)) > MOST_WORK ||
+        (int64_t)step->in.width * step->in.height > ADJUST_MOST_PIXELS)
         return no_room(recording, err);
     if (recording->last_step)
         ((struct gpu_step *)program_at(script->program, recording->last_step))->next = place;

@@ -17,6 +17,7 @@ struct recording {
     struct gpu_sheet own, spare;
     enum stage stage;   /* after which the image is there */
     uint32_t last_step; /* of the list that further steps can join, or 0 */
+    uint64_t work;      /* of all steps so far */
 
     struct gpu_patch *patches; /* of values, in the order of their making */
     unsigned patch_count;

@@ -133,6 +133,27 @@ void stream_close(struct stream *stream)
     free_when_quiet(stream);
 }
 
+static void on_rested(struct letter *letter)
+{
+    struct stream *stream = CONTAINER_OF(letter, struct stream, rested);
+    stream->in_flight--;
+    stream->source.engine->batches_in_flight--;
+    if (!stream->outbox)
+        free_when_quiet(stream);
+}
+
+static void give_back_scratch(struct stream *stream)
+{
+    if (!stream->source.gpu || !gpu_ring_bytes(stream->source.gpu).scratch)
+        return;
+    stream->rested.deliver = on_rested;
+    stream->resting = (struct upload){
+        .ring = stream->source.gpu, .engine = stream->source.engine, .letter = &stream->rested};
+    stream->in_flight++;
+    stream->source.engine->batches_in_flight++;
+    gpu_ring_upload(&stream->resting);
+}
+
 /* A client that comes back finds its offer withdrawn, and asks again. */
 static void give_back_memory(struct stream *stream)
 {
@@ -143,6 +164,7 @@ static void give_back_memory(struct stream *stream)
         end_request(stream);
     }
     ring_trim(&stream->ring);
+    give_back_scratch(stream);
 }
 
 static void starve(struct stream *stream, const struct error *err)
@@ -172,15 +194,24 @@ static unsigned slots_within_reach(struct stream *stream, uint64_t slot_bytes)
     return MIN(ring_count(&stream->ring).with_memory + more, stream->slot_limit);
 }
 
+static void observe_trainer(struct stream *stream)
+{
+    struct balance *balance = &stream->compute.balance;
+    if (!balance_observe(balance, clock_ns(CLOCK_MONOTONIC), ring_count(&stream->ring).offered,
+                         stream->slot_limit))
+        return;
+    LIST_FOR_EACH (at, &stream->source.engine->streams)
+        balance_join(&CONTAINER_OF(at, struct stream, link)->compute.balance, balance);
+}
+
 static void offer(struct stream *stream, struct batch *batch)
 {
     struct error err;
     Pb__Ready ready = PB__READY__INIT;
     ready.request = batch->request->id;
     ready.slot = batch->slot;
-    if (stream->source.gpu)
-        balance_observe(&stream->compute.balance, clock_ns(CLOCK_MONOTONIC),
-                        ring_count(&stream->ring).offered, stream->slot_limit);
+    if (compute_is_balanced(&stream->compute, stream->source.engine))
+        observe_trainer(stream);
     ring_end_filling(&stream->ring, batch->slot, batch->memory);
     ready.ticket = ring_offer(&stream->ring, batch->slot);
     ready.slots = stream->frugal ? 1 : slots_within_reach(stream, batch->memory->host.size);
@@ -309,7 +340,8 @@ static int begin_batch(struct stream *stream, unsigned slot, struct error *err)
         return -1;
     uint32_t most = MAX((uint32_t)count, stream->batch_size);
     uint64_t bytes = outputs_bytes(&source->plan.outputs, most);
-    struct program_sizes sizes = compute_next(&stream->compute, source, most);
+    struct program_sizes sizes =
+        compute_next(&stream->compute, source, most, MAX(bytes, stream->ring.slots[slot].bytes));
     if (find_memory(stream, slot, MAX(bytes, sizes.upload), err) < 0)
         return -1;
     struct batch *batch = batch_new(source, &request->order, request->samples_begun, count,
@@ -412,7 +444,7 @@ int stream_request(struct stream *stream, const Pb__Request *request, int fd, st
         return error_set(err, ERROR_PROTOCOL, "a Request has no id");
     end_request(stream);
     ring_withdraw(&stream->ring);
-    balance_pause(&stream->compute.balance);
+    compute_begin_request(&stream->compute);
     /* A trainer with long steps should not lose its prefetched batches at each one. */
     if (stream->interrupted && request->count > 0)
         stream->patience_ms = MIN(2 * stream->patience_ms, MAX_PATIENCE_MS);

@@ -28,7 +28,9 @@ struct stream {
 
     struct request *request; /* the current one, or NULL */
     struct list batches;     /* of that request, in order, not yet offered */
-    unsigned in_flight;      /* batches of any request that the pool has */
+    unsigned in_flight;      /* batches of any request that the pool has, and `resting` */
+    struct upload resting;   /* has the GPU free its scratch */
+    struct letter rested;
 
     uv_timer_t timer;   /* for a stream that is idle or starved */
     int patience_ms;    /* how long it may be idle and keep its memory */

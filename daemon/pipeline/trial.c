@@ -101,7 +101,7 @@ static int compare(struct trial *trial, const char *name, struct error *err)
     if (stale < 0)
         return -1;
     if (stale || memcmp(found, expected, size) != 0)
-        return error_set(err, ERROR_DEVICE, "it gives other bytes than the CPU in %s", name);
+        return error_set(err, ERROR_UNSUPPORTED, "it gives other bytes than the CPU in %s", name);
     return 0;
 }
 

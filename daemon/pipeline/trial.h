@@ -11,5 +11,5 @@ struct trial_runner {
                size_t size, struct error *err);
 };
 
-/* Any thread. It takes a few MiB, outside the budget. */
+/* Any thread. It takes a few MiB, outside the budget. Wrong bytes are ERROR_UNSUPPORTED. */
 int trial_run(const struct engine *engine, const struct trial_runner *runner, struct error *err);

@@ -33,7 +33,7 @@ ANYWHERE void change_pixels(uint8_t *memory, const struct gpu_step *step)
         uint8_t old[3], rgb[3];
         get_pixel(memory, &in, x, y, old);
         bool turns = step->kind == STEP_HUE || step->kind == STEP_TENSOR_HUE;
-        UNROLLED
+        UNROLL_LOOP
         for (int c = 0; c < 3; c++)
             rgb[c] = turns ? old[c] : change_level(step, x, y, old, c);
         if (step->kind == STEP_HUE)

@@ -11,11 +11,11 @@
 #define AT(type, memory, place) ((type *)((memory) + (place)))
 
 #ifdef __CUDACC__
-#define UNROLLED _Pragma("unroll")
-#define ROLLED _Pragma("unroll 1")
+#define UNROLL_LOOP _Pragma("unroll")
+#define KEEP_LOOP _Pragma("unroll 1")
 #else
-#define UNROLLED
-#define ROLLED
+#define UNROLL_LOOP
+#define KEEP_LOOP
 #endif
 
 /* A command, and which of its blocks this is. */
@@ -44,7 +44,7 @@ ANYWHERE uint32_t place_of(const struct gpu_image *image, int x, int y, int chan
 ANYWHERE void get_pixel(const uint8_t *memory, const struct gpu_image *image, int x, int y,
                         uint8_t rgb[3])
 {
-    UNROLLED
+    UNROLL_LOOP
     for (int c = 0; c < 3; c++)
         rgb[c] = memory[place_of(image, x, y, c)];
 }
@@ -52,7 +52,7 @@ ANYWHERE void get_pixel(const uint8_t *memory, const struct gpu_image *image, in
 ANYWHERE void set_pixel(uint8_t *memory, const struct gpu_image *image, int x, int y,
                         const uint8_t rgb[3])
 {
-    UNROLLED
+    UNROLL_LOOP
     for (int c = 0; c < 3; c++)
         memory[place_of(image, x, y, c)] = rgb[c];
 }
@@ -63,10 +63,10 @@ ANYWHERE int clamp_to(int value, int least, int most)
 }
 
 /* A warp takes a row at a time, from `top` to before `bottom`. */
-#define FOR_PIXELS(x, y, width, top, bottom)                          \
-    for (int y = (top) + (int)threadIdx.x / WARP_LANES; y < (bottom); \
-         y += (int)blockDim.x / WARP_LANES)                           \
-        for (int x = (int)threadIdx.x % WARP_LANES; x < (width); x += WARP_LANES)
+#define FOR_PIXELS(x, y, width, top, bottom)                             \
+    for (int(y) = (top) + (int)threadIdx.x / WARP_LANES; (y) < (bottom); \
+         (y) += (int)blockDim.x / WARP_LANES)                            \
+        for (int(x) = (int)threadIdx.x % WARP_LANES; (x) < (width); (x) += WARP_LANES)
 
 /* One sample's tensor in the batch, with its steps in bytes. */
 struct tensor {

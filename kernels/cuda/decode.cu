@@ -66,15 +66,15 @@ ANYWHERE bool read_block(struct decoding *shared, struct bits *bits, int channel
 ANYWHERE void transform_block(const struct decoding *shared, int channel, uint8_t *out, int stride)
 {
     int32_t levels[64];
-    UNROLLED
+    UNROLL_LOOP
     for (int i = 0; i < 64; i++)
         levels[jpeg_zigzag[i]] =
             shared->coefficients[i][threadIdx.x] * shared->quantisers[channel][i];
     jpeg_idct(levels);
-    UNROLLED
+    UNROLL_LOOP
     for (int y = 0; y < 8; y++, out += stride) {
         uint64_t row = 0;
-        UNROLLED
+        UNROLL_LOOP
         for (int x = 0; x < 8; x++)
             row |= (uint64_t)jpeg_clamp(levels[8 * y + x] + 128) << 8 * x;
         *(uint64_t *)out = row;
@@ -115,7 +115,7 @@ ANYWHERE bool decode_mcu(uint8_t *memory, const struct gpu_jpeg *job, struct dec
         if (wanted)
             transform_block(shared, channel, memory + place_of(plane, 8 * x, 8 * y, 0),
                             plane->stride);
-        UNROLLED
+        UNROLL_LOOP
         for (int i = 1; i < 64; i++)
             shared->coefficients[i][threadIdx.x] = 0;
     }

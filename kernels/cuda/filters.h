@@ -14,14 +14,14 @@ ANYWHERE void box_pass(uint8_t *memory, struct box_filter box, const struct gpu_
         for (int k = -box.radius - 1; k <= box.radius + 1; k++) {
             uint32_t place = line + (uint32_t)clamp_to(middle + k, 0, last) * pitch;
             bool inside = k >= -box.radius && k <= box.radius;
-            UNROLLED
+            UNROLL_LOOP
             for (int c = 0; c < 3; c++) {
                 uint32_t level = memory[place + c * in.plane];
                 inner[c] += inside ? level : 0;
                 outer[c] += inside ? 0 : level;
             }
         }
-        UNROLLED
+        UNROLL_LOOP
         for (int c = 0; c < 3; c++)
             memory[place_of(&out, x, y, c)] = box_level(box, inner[c], outer[c]);
     }
@@ -92,7 +92,7 @@ ANYWHERE void sharpen(uint8_t *memory, const struct gpu_step *step)
         bool edge = x == 0 || y == 0 || x == in.width - 1 || y == in.height - 1;
         for (int c = 0; c < 3; c++) {
             int level = memory[place_of(&in, x, y, c)], square = 0;
-            UNROLLED
+            UNROLL_LOOP
             for (int i = 0; i < 9; i++)
                 square += edge ? 0 : memory[place_of(&in, x + i % 3 - 1, y + i / 3 - 1, c)];
             int base = edge ? level : smooth_level(square, level);

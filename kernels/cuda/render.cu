@@ -46,7 +46,7 @@ ANYWHERE void fill_lines(const uint8_t *memory, const struct gpu_render *job, st
             down ? place_of(&in, begin + line, first, 0) : place_of(&in, first, begin + line, 0);
         int32_t sums[3] = {0, 0, 0};
         for (int taps = weight[-pass.pitch]; taps > 0; taps--, weight += pass.pitch) {
-            UNROLLED
+            UNROLL_LOOP
             for (int c = 0; c < 3; c++)
                 sums[c] += memory[place + c * in.plane] * *weight;
             place += down ? in.stride : in.step;
@@ -63,7 +63,7 @@ ANYWHERE void add_lines(const struct rendering *shared, struct pass pass, int ou
     for (int line = jpeg_max(first, begin); line < stop; line++) {
         int32_t weight = pass.first[output + (2 + line - first) * pass.pitch];
         uint32_t levels = shared->lines[line - begin][place];
-        UNROLLED
+        UNROLL_LOOP
         for (int c = 0; c < 3; c++)
             sums[c] += (int32_t)(levels >> 8 * c & 255) * weight;
     }
@@ -74,7 +74,7 @@ ANYWHERE void put_pixel(uint8_t *memory, uint8_t *slot, const struct gpu_render 
 {
     if (!job->output.store) {
         uint32_t place = place_of(&job->out, x, y, 0), plane = job->out.plane;
-        UNROLLED
+        UNROLL_LOOP
         for (int c = 0; c < 3; c++)
             memory[place + c * plane] = level_of_sum(sums[c]);
         return;
@@ -82,7 +82,7 @@ ANYWHERE void put_pixel(uint8_t *memory, uint8_t *slot, const struct gpu_render 
     const struct gpu_store *store = AT(const struct gpu_store, memory, job->output.store);
     struct tensor tensor =
         open_tensor(slot + job->output.offset, store, job->across.axis.count, job->down.axis.count);
-    UNROLLED
+    UNROLL_LOOP
     for (int c = 0; c < 3; c++)
         if (c < store->channels)
             put_element(&tensor, x, y, c, store->bits[c][level_of_sum(sums[c])]);
@@ -108,14 +108,14 @@ KERNEL(render, 3)(uint8_t *memory, uint8_t *slot, uint32_t tasks, uint32_t count
         int stop = jpeg_min(chunk + CHUNK_LINES, end);
         fill_lines(memory, job, first, chunk, stop, shared);
         __syncthreads();
-        UNROLLED
+        UNROLL_LOOP
         for (int i = 0, y = first_y; i < PIXELS_EACH; i++, y += TILE_ROWS_AT_ONCE)
             if (y < height)
                 add_lines(shared, second, down ? x : y, down ? y : x, chunk, stop, sums[i]);
         if (stop < end)
             __syncthreads();
     }
-    UNROLLED
+    UNROLL_LOOP
     for (int i = 0, y = first_y; i < PIXELS_EACH; i++, y += TILE_ROWS_AT_ONCE)
         if (y < height)
             put_pixel(memory, slot, job, left + x, top + y, sums[i]);

@@ -9,7 +9,7 @@ struct adjusting {
     uint8_t tables[3][256];
 };
 
-#define FOR_ENTRIES(i) for (int i = (int)threadIdx.x; i < 3 * 256; i += (int)blockDim.x)
+#define FOR_ENTRIES(i) for (int(i) = (int)threadIdx.x; (i) < 3 * 256; (i) += (int)blockDim.x)
 
 ANYWHERE int grey_level(bool tensor, const uint8_t rgb[3])
 {
@@ -26,7 +26,7 @@ ANYWHERE void measure(const uint8_t *memory, const struct gpu_step *step, struct
         get_pixel(memory, &in, x, y, rgb);
         if (summing)
             sum += step->gray ? rgb[0] : grey_level(step->tensor, rgb);
-        UNROLLED
+        UNROLL_LOOP
         for (int c = 0; c < 3; c++)
             if (!summing)
                 atomicAdd(&shared->counts[c][rgb[c]], 1);
@@ -96,7 +96,7 @@ ANYWHERE void map_levels(uint8_t *memory, const struct gpu_step *step, struct ad
     FOR_PIXELS (x, y, in.width, 0, in.height) {
         uint8_t rgb[3];
         get_pixel(memory, &in, x, y, rgb);
-        UNROLLED
+        UNROLL_LOOP
         for (int c = 0; c < 3; c++)
             rgb[c] = shared->tables[c][rgb[c]];
         set_pixel(memory, &out, x, y, rgb);

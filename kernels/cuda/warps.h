@@ -28,7 +28,7 @@ ANYWHERE void gather(const uint8_t *memory, const struct gpu_step *step, int col
                      int channel, int side, uint8_t near[4 * NEAR_PITCH])
 {
     const struct gpu_image *in = &step->in;
-    UNROLLED
+    UNROLL_LOOP
     for (int i = 0; i < side * side; i++) {
         int x = clamp_to(column + i % side, 0, in->width - 1);
         int y = clamp_to(row + i / side, 0, in->height - 1);
@@ -65,7 +65,7 @@ ANYWHERE void sample_point(uint8_t *memory, const struct gpu_step *step, int x, 
     else if (rule == WARP_NEAREST || rule == WARP_GRID_NEAREST)
         take_pixel(memory, step, x, y, (int)column, (int)row);
     else
-        ROLLED
+        KEEP_LOOP
     for (int c = 0; c < 3; c++)
         memory[place_of(&step->out, x, y, c)] =
             mix_near(memory, step, (int)column, (int)row, c, across, down);

@@ -35,6 +35,7 @@
     X(cuMemMap)                          \
     X(cuMemUnmap)                        \
     X(cuMemSetAccess)                    \
+    X(cuMemGetInfo_v2)                   \
     X(cuMemAlloc_v2)                     \
     X(cuMemFree_v2)                      \
     X(cuMemHostRegister_v2)              \

@@ -73,11 +73,15 @@ class Bench:
         helpers.wait_until(lambda: answered() or self.daemon.process.poll(), "one of them ends")
         return answered()
 
+    def status(self):
+        """Of the latest epoch's loader, which is still open."""
+        streams = [each for each in self.daemon.status()["streams"] if "kernels" in each]
+        return max(streams, key=lambda each: each["id"])
+
     def result(self):
         """The numbers of the epoch's wrong batches, its warnings, and its kernels' status."""
         wrong, warnings = self._trainer.wait()
-        streams = [each for each in self.daemon.status()["streams"] if "kernels" in each]
-        stream = max(streams, key=lambda each: each["id"])
+        stream = self.status()
         status = {"reason": None, **stream["kernels"]}
         return types.SimpleNamespace(wrong=wrong, warnings=warnings, stream=stream, **status)
 

@@ -1,13 +1,10 @@
 """When the kernels are used and when not, what status says, and what happens when they fail."""
 
 import mmap
-import os
 import re
 import signal
-from pathlib import Path
 
 import pytest
-import standin
 
 import helpers
 import stoker
@@ -88,13 +85,82 @@ def test_auto_tries_the_kernels_when_the_trainer_waits(gpus, folder):
     def train():
         options = {"batch_size": 16, "weights": [1] * 50, "epoch_size": 1 << 20}
         with stoker.Loader(dataset, steps, device="cuda:0", **options) as loader:
-            driver = standin.Process(Path(os.environ["STANDIN_DIR"], f"{pid}.state"))
-            return any(driver.launches for _ in loader)
+            batches = iter(loader)
+            while (yield):
+                for _ in range(16):
+                    next(batches)
+
+    def tried():
+        trainer.step(True)
+        return daemon.status()["streams"][0]["kernels"]["decoded"] > 0
 
     require_kernels()
-    pid = gpus.daemon(threads=1).pid
+    daemon = gpus.daemon(threads=1)
     dataset, steps = stoker.ImageFolder(folder), recipes.deit(num_classes=None)
-    assert gpus.run(train)
+    trainer = gpus.trainer(train)
+    helpers.wait_until(tried, "the kernels have made a batch")
+    trainer.finish()
+    gpus.assert_all_returned()
+
+
+def test_scratch_starts_small_grows_with_need_and_goes_when_idle(gpus, tmp_path):
+    root = helpers.many_links(tmp_path / "large", 96, (2000, 1500), quality=20)
+    with bench(gpus, root) as kernels:
+        dataset = stoker.ImageFolder(root)
+        small = kernels.check(dataset.subset([0] * 512), [ops.CenterCrop(32)], batch_size=512)
+        assert small.no_room == 0 and small.scratch_bytes < 40 << 20
+        kernels.driver.skip("cuLaunchKernel")  # they would take long
+        # Until it has doubled, two of these four fit.
+        large = kernels.attempt(dataset, [ops.Resize((32, 32))], batch_size=4)
+        assert 0 < large.no_room < 48 and 64 << 20 < large.scratch_bytes < 80 << 20
+        helpers.wait_until(lambda: kernels.status()["kernels"]["scratch_bytes"] == 0, "it is idle")
+        assert gpus.memory_in_use(0) < 8 << 20
+
+
+def test_staging_leaves_room_for_the_slots_that_were_promised(gpus, folder):
+    def train():
+        options = {"batch_size": 256, "weights": [1] * 50, "epoch_size": 2560, "device": "cuda:0"}
+        with (
+            stoker.Loader(dataset, steps, **options) as a,
+            stoker.Loader(dataset, steps, **options) as b,
+        ):
+            yield len(list(zip(a, b)))
+
+    require_kernels()
+    daemon = gpus.daemon(flags={"memory": "32M", "gpu_share": 88})
+    dataset, steps = stoker.ImageFolder(folder), [ops.CenterCrop(16)]
+    trainer = gpus.trainer(train)
+    assert trainer.step() == 10
+    assert 0 < sum(each["kernels"]["batches"] for each in daemon.status()["streams"]) < 16
+    trainer.finish()
+
+
+def test_auto_leaves_the_trainer_headroom(gpus, folder):
+    with bench(gpus, folder, settings={"memory": 40 << 20}, gpu_share=100) as kernels:
+        dataset = stoker.ImageFolder(folder)
+        assert "5 are left to the trainer" in kernels.attempt(dataset, TRAIN, "auto").reason
+        kernels.check(dataset, TRAIN)
+
+
+@pytest.mark.parametrize("call", ["cuModuleLoadData:1", "cuMemAlloc_v2:1", "cuMemAlloc_v2:5"])
+def test_a_full_gpu_is_tried_again_in_the_next_epoch(gpus, folder, call):
+    def train():
+        with stoker.Loader(dataset, TRAIN, batch_size=25, device="cuda:0") as loader:
+            for _ in range(2):
+                yield sum(1 for _ in loader)
+
+    require_kernels()
+    daemon = gpus.daemon(threads=1, flags={"gpu_share": 100}, fail=[f"{call}:OUT_OF_MEMORY"])
+    dataset = stoker.ImageFolder(folder)
+    trainer = gpus.trainer(train)
+    for made in 0, 2:
+        assert trainer.step() == 2
+        kernels = daemon.status()["streams"][0]["kernels"]
+        assert (kernels["batches"], "OUT_OF_MEMORY" in kernels.get("reason", "")) == (
+            made,
+            not made,
+        )
+    trainer.finish()
     gpus.assert_all_returned()
 
 
@@ -135,7 +201,8 @@ def test_a_gpu_is_needed(daemon, folder):
     ],
 )
 def test_a_card_that_fails_leaves_the_batches_to_the_cpu(gpus, folder, settings, flags, reason):
-    with bench(gpus, folder, settings=settings, **flags) as kernels:
+    # With one thread, the first batch is the first to meet the failure.
+    with bench(gpus, folder, settings={"threads": 1, **settings}, **flags) as kernels:
         steps = recipes.imagenet_train(180 if flags else 40)
         assert_left_to_the_cpu(
             kernels.attempt(stoker.ImageFolder(folder), steps, dtype="float16", batch_size=10),

@@ -9,6 +9,7 @@
 #include "tests/unit/daemon/suite.h"
 
 #define SLOTS 6
+#define MOST_RANKS 8
 #define SEEDS 20
 
 /* Milliseconds for a batch. */
@@ -20,12 +21,20 @@ struct machine {
     double checkpoint; /* a pause of the trainer's, every 500 steps */
 };
 
-struct run {
+struct rank {
     struct balance balance;
+    double taken[SLOTS]; /* the latest batches */
+    double gpu_free, offered;
+    unsigned credit;
+};
+
+/* Its ranks share the CPUs, and step together. */
+struct run {
+    struct rank ranks[MOST_RANKS];
+    unsigned more_ranks; /* than one */
     struct draws draws;
-    double taken[SLOTS], released[SLOTS]; /* of the latest batches */
-    double cpus_free, gpu_free, trainer_free, offered;
-    unsigned batches, credit;
+    double released[SLOTS], cpus_free, trainer_free;
+    unsigned batches;
 };
 
 struct stretch {
@@ -40,26 +49,43 @@ static double noisy(struct run *run, double time)
     return time * draw_uniform(&run->draws, 0.9, 1.1);
 }
 
-static void make_batch(struct run *run, const struct machine *machine, int fixed_share)
+/* Returns whether the GPU made it. */
+static bool make_batch(struct run *run, struct rank *rank, const struct machine *machine,
+                       int fixed_share)
 {
-    unsigned slot = run->batches++ % SLOTS, waiting = 0;
-    run->credit += fixed_share < 0 ? balance_share(&run->balance) : (unsigned)fixed_share;
-    bool on_gpu = run->credit >= WHOLE_SHARE;
-    run->credit %= WHOLE_SHARE;
+    unsigned slot = run->batches % SLOTS, waiting = 0;
+    rank->credit += fixed_share < 0 ? balance_share(&rank->balance) : (unsigned)fixed_share;
+    bool on_gpu = rank->credit >= WHOLE_SHARE;
+    rank->credit %= WHOLE_SHARE;
 
-    double ready = run->cpus_free = fmax(run->cpus_free, run->released[slot]) +
-                                    noisy(run, on_gpu ? machine->feeding : machine->cpu);
+    double work = noisy(run, on_gpu ? machine->feeding : machine->cpu) / (1 + run->more_ranks);
+    double ready = run->cpus_free = fmax(run->cpus_free, run->released[slot]) + work;
     if (on_gpu)
-        ready = run->gpu_free = fmax(run->gpu_free, ready) + noisy(run, machine->kernels);
-    run->offered = fmax(run->offered, ready);
+        ready = rank->gpu_free = fmax(rank->gpu_free, ready) + noisy(run, machine->kernels);
+    rank->offered = fmax(rank->offered, ready);
     for (unsigned i = 0; i < SLOTS; i++)
-        waiting += run->taken[i] > run->offered;
-    balance_observe(&run->balance, (int64_t)(run->offered * 1e6), waiting, SLOTS);
+        waiting += rank->taken[i] > rank->offered;
+    if (run->batches < 40 * (rank - run->ranks)) /* so that their windows do not line up */
+        balance_pause(&rank->balance);
+    if (balance_observe(&rank->balance, (int64_t)(rank->offered * 1e6), waiting, SLOTS))
+        for (unsigned i = 0; i <= run->more_ranks; i++)
+            balance_join(&run->ranks[i].balance, &rank->balance);
+    rank->taken[slot] = fmax(run->trainer_free, rank->offered);
+    return on_gpu;
+}
 
-    run->taken[slot] = fmax(run->trainer_free, run->offered);
-    run->trainer_free = run->released[slot] =
-        run->taken[slot] + noisy(run, machine->step) + on_gpu * machine->slowdown;
-    if (run->batches % 500 == 0)
+static void take_step(struct run *run, const struct machine *machine, int fixed_share)
+{
+    double start = 0;
+    bool slowed = false;
+    for (struct rank *rank = run->ranks; rank <= run->ranks + run->more_ranks; rank++) {
+        slowed |= make_batch(run, rank, machine, fixed_share);
+        start = fmax(start, rank->offered);
+    }
+    run->trainer_free =
+        fmax(run->trainer_free, start) + noisy(run, machine->step) + slowed * machine->slowdown;
+    run->released[run->batches % SLOTS] = run->trainer_free;
+    if (++run->batches % 500 == 0)
         run->trainer_free += machine->checkpoint;
 }
 
@@ -70,10 +96,10 @@ static struct stretch train(struct run *run, const struct machine *machine, unsi
     unsigned counts[WHOLE_SHARE + 1] = {0};
     double start = run->trainer_free;
     for (unsigned i = 0; i < batches; i++) {
-        int level = run->balance.level;
-        make_batch(run, machine, fixed_share);
-        stretch.moves += run->balance.level != level;
-        unsigned share = balance_share(&run->balance);
+        int level = run->ranks->balance.level;
+        take_step(run, machine, fixed_share);
+        stretch.moves += run->ranks->balance.level != level;
+        unsigned share = balance_share(&run->ranks->balance);
         if (++counts[share] > counts[stretch.share])
             stretch.share = share;
     }
@@ -181,10 +207,26 @@ START_TEST(no_pace_makes_it_swing)
 }
 END_TEST
 
+START_TEST(ranks_in_lockstep_find_their_shares_together)
+{
+    const struct machine machines[] = {fast, between, {200, 16, 3, .step = 80, .slowdown = 3}};
+    for (uint64_t seed = 0; seed < 18; seed++) {
+        const struct machine *machine = &machines[seed % 3];
+        struct run run = {.more_ranks = (2 << seed / 3 % 3) - 1, .draws.seed = seed};
+        train(&run, machine, 2000, -1);
+        struct stretch later = train(&run, machine, 20000, -1);
+        ck_assert_msg(later.moves <= 4, "%u moves with seed %d", later.moves, (int)seed);
+        ck_assert_msg(later.rate >= 0.93 * best_rate(machine), "%g of %g with seed %d", later.rate,
+                      best_rate(machine), (int)seed);
+    }
+}
+END_TEST
+
 TCase *balance_case(void)
 {
     return CASE("balance", a_fast_trainer_gets_the_whole_gpu, a_slow_trainer_never_has_a_kernel_run,
                 the_gpu_gets_only_the_shortfall, a_trainer_that_the_kernels_slow_down_keeps_the_gpu,
                 a_gpu_that_spares_the_cpus_nothing_is_left_alone, checkpoints_do_not_unsettle_it,
-                it_follows_a_trainer_that_changes_its_pace, no_pace_makes_it_swing);
+                it_follows_a_trainer_that_changes_its_pace, no_pace_makes_it_swing,
+                ranks_in_lockstep_find_their_shares_together);
 }
