@@ -33,11 +33,42 @@ static uint64_t room(const struct budget *budget)
     return budget->limit - used;
 }
 
+static uint64_t cache_limit(const struct budget *budget)
+{
+    uint64_t free = room(budget) + budget->used[BUDGET_CACHES];
+    return free - MIN(free, budget->limit / 8);
+}
+
+uint64_t budget_cache_limit(struct budget *budget)
+{
+    pthread_mutex_lock(&budget->lock);
+    uint64_t limit = cache_limit(budget);
+    pthread_mutex_unlock(&budget->lock);
+    return limit;
+}
+
+/* Lets go of the lock while the caches give way. */
+static void make_room(struct budget *budget, uint64_t bytes)
+{
+    for (bool gave = true; gave && bytes > room(budget) && budget->used[BUDGET_CACHES] > 0 &&
+                           bytes <= room(budget) + budget->used[BUDGET_CACHES];) {
+        uint64_t short_by = bytes - room(budget);
+        pthread_mutex_unlock(&budget->lock);
+        gave = budget->reclaim && budget->reclaim(budget->reclaim_context, short_by);
+        pthread_mutex_lock(&budget->lock);
+    }
+}
+
 bool budget_try(struct budget *budget, enum budget_use use, uint64_t bytes)
 {
     pthread_mutex_lock(&budget->lock);
+    if (use != BUDGET_CACHES)
+        make_room(budget, bytes);
     bool fits = bytes <= room(budget);
-    if (use == BUDGET_RINGS)
+    if (use == BUDGET_CACHES)
+        fits =
+            budget->used[use] + bytes <= cache_limit(budget) && budget->turn == budget->next_turn;
+    else if (use == BUDGET_RINGS)
         fits &= bytes <= budget_ring_limit(budget) - budget->used[use];
     else
         fits &= budget->turn == budget->next_turn; /* small jobs must not starve a large one */
@@ -58,6 +89,13 @@ bool budget_try_spare(struct budget *budget, uint64_t bytes)
     return fits;
 }
 
+/* For other jobs to end, or to let go of what they are reading from the caches. */
+static bool worth_waiting(const struct budget *budget, uint64_t bytes)
+{
+    return bytes > room(budget) && bytes <= budget->limit &&
+           (budget->used[BUDGET_WORK] > 0 || bytes <= room(budget) + budget->used[BUDGET_CACHES]);
+}
+
 int budget_wait(struct budget *budget, uint64_t bytes, struct error *err)
 {
     pthread_mutex_lock(&budget->lock);
@@ -66,9 +104,10 @@ int budget_wait(struct budget *budget, uint64_t bytes, struct error *err)
         pthread_cond_wait(&budget->changed, &budget->lock);
     int64_t end = clock_ns(CLOCK_REALTIME) + budget->patience_ms * INT64_C(1000000);
     const struct timespec deadline = {end / 1000000000, end % 1000000000};
-    while (bytes > room(budget) && bytes <= budget->limit && budget->used[BUDGET_WORK] > 0 &&
-           pthread_cond_timedwait(&budget->changed, &budget->lock, &deadline) == 0)
-        continue;
+    do
+        make_room(budget, bytes);
+    while (worth_waiting(budget, bytes) &&
+           pthread_cond_timedwait(&budget->changed, &budget->lock, &deadline) == 0);
     uint64_t left = room(budget);
     if (bytes <= left)
         budget->used[BUDGET_WORK] += bytes;

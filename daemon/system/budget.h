@@ -6,8 +6,9 @@
 #include "proto/error.h"
 
 enum budget_use {
-    BUDGET_RINGS, /* at most three quarters, so that decoding always has room */
-    BUDGET_WORK,  /* files and decoders in flight */
+    BUDGET_RINGS,  /* at most three quarters, so that decoding always has room */
+    BUDGET_WORK,   /* files and decoders in flight */
+    BUDGET_CACHES, /* whatever is left, less an eighth; they give way to the others */
     BUDGET_USES,
 };
 
@@ -18,11 +19,19 @@ struct budget {
     pthread_cond_t changed;
     uint64_t used[BUDGET_USES];
     uint64_t next_turn, turn; /* the queue of budget_wait() */
+
+    /* Has the caches return about so many bytes, and says whether they returned any. It is called
+     * without the lock, on any thread. May be NULL. */
+    bool (*reclaim)(void *context, uint64_t bytes);
+    void *reclaim_context;
 };
 
 void budget_init(struct budget *budget, uint64_t limit);
 uint64_t budget_ring_limit(const struct budget *budget);
 uint64_t budget_used(struct budget *budget, enum budget_use use);
+
+/* What the caches could have in all, as things stand. */
+uint64_t budget_cache_limit(struct budget *budget);
 
 bool budget_try(struct budget *budget, enum budget_use use, uint64_t bytes);
 
