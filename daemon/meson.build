@@ -47,6 +47,9 @@ cache_sources = files(
 )
 
 daemon_sources = cache_sources + codec_sources + files(
+  'cache/memory_cache.c',
+  'cache/memory_shelves.c',
+  'cache/memory_table.c',
   'config.c',
   'dataset/folder.c',
   'dataset/order.c',

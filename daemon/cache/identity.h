@@ -10,6 +10,11 @@ struct identity {
     uint64_t low, high;
 };
 
+static inline bool identity_equal(struct identity a, struct identity b)
+{
+    return a.low == b.low && a.high == b.high;
+}
+
 struct identity identity_of(const struct stat *status, uint64_t offset, uint64_t length);
 /* For a sample that has no file. */
 struct identity identity_of_bytes(const void *data, size_t size);

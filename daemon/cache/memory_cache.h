@@ -29,3 +29,50 @@ uint64_t memory_cache_clear(struct memory_cache *cache);
 
 /* Calls `visit`, under the cache's lock, for each shelf that has entries. */
 void memory_cache_list(struct memory_cache *cache, shelf_visitor *visit, void *context);
+
+/* A guest takes and adds entries, but does not make the shelf count as in use. NULL without memory,
+ * and the calls below take that. */
+struct shelf *shelf_open(struct memory_cache *cache, const struct shelf_label *label, bool guest);
+void shelf_close(struct shelf *shelf, bool guest);
+unsigned shelf_users(const struct shelf *shelf);
+
+/* How much a window keeps. */
+void shelf_set_window(struct shelf *shelf, uint64_t bytes);
+
+/* An entry that stays until it is released. It is aligned to 64 bytes, with ROW_SLACK after it. */
+struct kept {
+    uint8_t *data; /* NULL for none */
+    uint64_t size;
+    struct segment *segment; /* NULL unless it lies in this cache */
+};
+
+/* Whichever shelf it is on. */
+bool memory_cache_find(struct memory_cache *cache, struct identity key, struct kept *kept);
+void kept_release(struct kept *kept);
+
+/* The right to make an entry, so that others who want it need not. */
+struct claim {
+    struct list link;
+    struct memory_cache *cache; /* NULL once it has ended */
+    struct identity key;
+    struct shelf *shelf;
+    struct kept room;
+};
+
+enum claiming {
+    CLAIM_FOUND, /* in `kept` */
+    CLAIM_MINE,
+    CLAIM_BUSY, /* another has the claim; if `patient`, it has had it for long */
+};
+
+enum claiming memory_cache_claim(struct memory_cache *cache, struct identity key, bool patient,
+                                 struct claim *claim, struct kept *kept);
+
+/* Memory to fill, or NULL. Once for a claim. */
+void *claim_reserve(struct claim *claim, struct shelf *shelf, uint64_t size);
+
+/* Each ends the claim. The first gives the entry, which will save about so much time at each hit.
+ */
+struct kept claim_publish(struct claim *claim, int64_t saved_ns);
+void claim_drop(struct claim *claim);
+#define AUTO_CLAIM __attribute__((cleanup(claim_drop)))

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/cache/index_store.h"
+#include "daemon/cache/memory_cache.h"
 #include "daemon/pipeline/pool.h"
 #include "kernels/dsp.h"
 
@@ -16,6 +17,7 @@ struct engine {
     unsigned gpu_share;   /* in percent, for compute="auto"; any more leaves it to the balance */
     struct index_store index;
     struct budget budget;
+    struct memory_cache memory_cache;
     struct mailbox mailbox;
 
     /* Loop thread only. */

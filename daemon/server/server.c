@@ -146,6 +146,7 @@ static int start_engine(struct server *server, struct error *err)
                                                              .limit = config->index_size,
                                                              .content_version = NOTE_VERSION});
     budget_init(&engine->budget, config->memory ?: server->machine.memory / 4);
+    memory_cache_init(&engine->memory_cache, &engine->budget);
     pool_init(&engine->pool, &engine->budget, &engine->mailbox, use_io_uring);
 
     cpu_set_t cpus;

@@ -1,0 +1,130 @@
+/* The memory cache's entries: finding them, and making each only once. */
+#include "daemon/cache/segment.h"
+#include "kernels/image.h"
+
+/* Longer than a large photo takes. Whoever has the claim may be stuck on a dead mount. */
+#define PATIENCE_NS 500000000
+
+static bool find(struct memory_cache *cache, struct identity key, struct kept *kept)
+{
+    struct cache_entry *entry = table_find(cache, key);
+    if (!entry)
+        return false;
+    entry->segment->holders++;
+    *kept = (struct kept){(uint8_t *)(entry + 1), entry->size, entry->segment};
+    return true;
+}
+
+bool memory_cache_find(struct memory_cache *cache, struct identity key, struct kept *kept)
+{
+    pthread_mutex_lock(&cache->lock);
+    bool found = find(cache, key, kept);
+    pthread_mutex_unlock(&cache->lock);
+    return found;
+}
+
+void kept_release(struct kept *kept)
+{
+    if (kept->segment)
+        segment_release(kept->segment);
+    *kept = (struct kept){0};
+}
+
+static bool is_claimed(const struct memory_cache *cache, struct identity key)
+{
+    LIST_FOR_EACH (at, &cache->claims)
+        if (identity_equal(CONTAINER_OF(at, struct claim, link)->key, key))
+            return true;
+    return false;
+}
+
+enum claiming memory_cache_claim(struct memory_cache *cache, struct identity key, bool patient,
+                                 struct claim *claim, struct kept *kept)
+{
+    int64_t end = clock_ns(CLOCK_REALTIME) + PATIENCE_NS;
+    const struct timespec deadline = {end / 1000000000, end % 1000000000};
+    pthread_mutex_lock(&cache->lock);
+    while (patient && is_claimed(cache, key))
+        patient = pthread_cond_timedwait(&cache->settled, &cache->lock, &deadline) == 0;
+    enum claiming result = find(cache, key, kept)   ? CLAIM_FOUND
+                           : is_claimed(cache, key) ? CLAIM_BUSY
+                                                    : CLAIM_MINE;
+    if (result == CLAIM_MINE) {
+        *claim = (struct claim){.cache = cache, .key = key};
+        list_append(&cache->claims, &claim->link);
+    }
+    pthread_mutex_unlock(&cache->lock);
+    return result;
+}
+
+static uint64_t span_of(uint64_t size)
+{
+    return sizeof(struct cache_entry) + round_up(size + ROW_SLACK, ENTRY_ALIGNMENT);
+}
+
+/* False if memory was given up, so that another try may do better. */
+static bool try_to_reserve(struct claim *claim, uint64_t size)
+{
+    struct list evicted;
+    list_init(&evicted);
+    pthread_mutex_lock(&claim->cache->lock);
+    struct segment *segment = shelf_find_room(claim->shelf, span_of(size), &evicted);
+    if (segment) {
+        uint8_t *entry = (uint8_t *)segment + segment->used;
+        claim->room = (struct kept){entry + sizeof(struct cache_entry), size, segment};
+        segment->used += span_of(size);
+        segment->holders++;
+    }
+    pthread_mutex_unlock(&claim->cache->lock);
+    bool final = segment || list_empty(&evicted);
+    segments_release(&evicted);
+    return final;
+}
+
+void *claim_reserve(struct claim *claim, struct shelf *shelf, uint64_t size)
+{
+    claim->shelf = shelf;
+    if (claim->cache && shelf && !try_to_reserve(claim, size))
+        try_to_reserve(claim, size);
+    return claim->room.data;
+}
+
+static void end_claim(struct claim *claim)
+{
+    struct memory_cache *cache = TAKE(claim->cache);
+    list_remove(&claim->link);
+    pthread_mutex_unlock(&cache->lock);
+    pthread_cond_broadcast(&cache->settled);
+}
+
+struct kept claim_publish(struct claim *claim, int64_t saved_ns)
+{
+    struct memory_cache *cache = claim->cache;
+    struct kept kept = claim->room;
+    struct cache_entry *entry = (struct cache_entry *)kept.data - 1;
+    pthread_mutex_lock(&cache->lock);
+    if (!kept.segment->evicted && table_fit(cache, cache->entries + 1)) {
+        *entry =
+            (struct cache_entry){claim->key, NULL, kept.segment->entries, kept.segment, kept.size};
+        kept.segment->entries = entry;
+        table_insert(cache, entry);
+        claim->shelf->entries++;
+        claim->shelf->saved_ns += (double)saved_ns;
+        claim->shelf->saving_bytes += (double)span_of(kept.size);
+    }
+    end_claim(claim);
+    return kept;
+}
+
+void claim_drop(struct claim *claim)
+{
+    if (!claim->cache)
+        return;
+    struct kept room = claim->room;
+    pthread_mutex_lock(&claim->cache->lock);
+    if (room.data && room.data - sizeof(struct cache_entry) + span_of(room.size) ==
+                         (uint8_t *)room.segment + room.segment->used)
+        room.segment->used -= span_of(room.size);
+    end_claim(claim);
+    kept_release(&room);
+}
