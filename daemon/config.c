@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "daemon/cache/disk_cache.h"
 #include "daemon/cache/index_store.h"
 #include "daemon/gpu/program.h"
 #include "daemon/pipeline/pool.h"
@@ -35,9 +36,12 @@ static const struct setting settings[] = {
     {"memory", "SIZE", SIZE, AT(memory), 4 * MIB, 0,
      "budget for batches and decoding, such as 8G (default: a quarter of the memory)"},
     {"cache-dir", "DIR", PATH, AT(cache_dir),
-     .help = "where to keep the seek index (default: $STOKER_CACHE_DIR, else /var/tmp/stoker-UID)"},
+     .help = "where to keep the seek index and the disk cache (default: $STOKER_CACHE_DIR, else "
+             "/var/tmp/stoker-UID)"},
     {"index-size", "SIZE", SIZE, AT(index_size), INDEX_LEAST_LIMIT, 0,
      "limit on the seek index (default: 16G, or a quarter of the free space if that is less)"},
+    {"cache-size", "SIZE", SIZE, AT(cache_size), DISK_LEAST_LIMIT, 0,
+     "limit on the disk cache (default: 256G, or half of the free space if that is less)"},
     {"io", "auto|io_uring|pread", CHOICE, AT(io), .help = "how to read files"},
     {"simd", "auto|c|avx2|avx512", CHOICE, AT(simd), .help = "which kernels to use"},
     {"jpeg", "auto|libjpeg", CHOICE, AT(jpeg),

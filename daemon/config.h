@@ -26,6 +26,7 @@ struct config {
     const char *socket;
     const char *cache_dir; /* absolute */
     uint64_t index_size;
+    uint64_t cache_size;
     uint64_t threads;
     uint64_t memory;
     uint64_t idle_exit;

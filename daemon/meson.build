@@ -39,6 +39,7 @@ codec_sources = files(
 )
 
 cache_sources = files(
+  'cache/directory.c',
   'cache/guard.c',
   'cache/identity.c',
   'cache/index_files.c',
@@ -46,7 +47,14 @@ cache_sources = files(
   'cache/index_upkeep.c',
 )
 
-daemon_sources = cache_sources + codec_sources + files(
+disk_cache_sources = files(
+  'cache/disk_cache.c',
+  'cache/disk_files.c',
+  'cache/disk_space.c',
+  'cache/disk_table.c',
+)
+
+daemon_sources = cache_sources + disk_cache_sources + codec_sources + files(
   'cache/memory_cache.c',
   'cache/memory_shelves.c',
   'cache/memory_table.c',

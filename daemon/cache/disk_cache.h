@@ -1,9 +1,12 @@
 /* Blobs in files of the cache directory, which outlive the daemon. Any thread but the loop's,
- * except for disk_cache_new(): every other call may block. A failure only means a miss. */
+ * unless a call says that it touches no file. A failure only means a miss. */
 #pragma once
 
 #include "daemon/cache/shelves.h"
 #include "proto/error.h"
+
+#define DISK_DEFAULT_LIMIT (256 * GIB)
+#define DISK_LEAST_LIMIT (MIB / 4)
 
 struct disk_cache;
 struct disk_shelf;
@@ -12,6 +15,26 @@ struct disk_shelf;
  * `content_version` are not read. NULL without memory. */
 struct disk_cache *disk_cache_new(const char *directory, uint64_t limit, uint32_t content_version);
 void disk_cache_free(struct disk_cache *cache);
+
+/* Limits the memory that finds entries. Before the first shelf is opened; touches no file. */
+void disk_cache_bound_tables(struct disk_cache *cache, uint64_t bytes);
+
+struct disk_report {
+    const char *directory;
+    uint64_t bytes, limit; /* as of this daemon's last look at the files */
+    char problem[512];     /* why entries are not being kept, or "" */
+};
+
+/* Touches no file. */
+struct disk_report disk_cache_report(struct disk_cache *cache);
+
+/* Calls `visit` for each shelf that has entries, whichever daemon wrote it, the last used first.
+ * One whose label cannot be read has the kind SHELF_KINDS. */
+int disk_cache_list(struct disk_cache *cache, shelf_visitor *visit, void *context,
+                    struct error *err);
+
+/* Drops every entry. Shelves that are open, in any daemon, go on from empty. */
+int disk_cache_clear(struct disk_cache *cache, uint64_t *freed, struct error *err);
 
 /* NULL if nothing can be kept, and status then says why. The calls below take NULL. */
 struct disk_shelf *disk_shelf_open(struct disk_cache *cache, const struct shelf_label *label);

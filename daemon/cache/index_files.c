@@ -8,8 +8,8 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 
+#include "daemon/cache/directory.h"
 #include "daemon/cache/index_format.h"
-#include "proto/address.h"
 
 #define LOCK_PATIENCE_MS 500
 
@@ -23,17 +23,6 @@ static struct name file_name(const struct index_store *store, const char *kind)
     snprintf(name.text, sizeof(name.text), "seek-index-%d.%u.%s", INDEX_FORMAT_VERSION,
              store->settings.content_version, kind);
     return name;
-}
-
-/* A directory that the user has named may be a link, or open to others; the files may not. */
-static int open_directory(const struct index_store *store, struct error *err)
-{
-    if (!store->settings.directory && make_private_directory(store->directory, err) < 0)
-        return -1;
-    if (mkdir(store->directory, 0700) < 0 && errno != EEXIST)
-        return error_from_errno(err, "cannot make the directory %s", store->directory);
-    int fd = open(store->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return fd < 0 ? error_from_errno(err, "cannot open the directory %s", store->directory) : fd;
 }
 
 /* A daemon of another release that still has them mapped is not disturbed. */
@@ -85,8 +74,7 @@ static int check_owner(struct index_file *file, const struct index_store *store,
 {
     if (fstat(file->fd, &file->status) < 0)
         return error_from_errno(err, "cannot look at the index in %s", store->directory);
-    if (!S_ISREG(file->status.st_mode) || file->status.st_uid != geteuid() ||
-        (file->status.st_mode & 0022))
+    if (!S_ISREG(file->status.st_mode) || !only_we_can_change(&file->status))
         return error_set(err, ERROR_SYSTEM,
                          "the index in %s is not in files that only user %u can change",
                          store->directory, geteuid());
@@ -134,7 +122,8 @@ static int map_both(const struct index_files *files, struct index_store *store, 
 int index_files_open(struct index_files *files, struct index_store *store, struct error *err)
 {
     *files = (struct index_files){.table.fd = -1, .log.fd = -1};
-    AUTO_CLOSE int directory = open_directory(store, err);
+    AUTO_CLOSE int directory =
+        cache_directory_open(store->directory, store->settings.directory != NULL, err);
     if (directory < 0)
         return -1;
     if (!store->mapped)

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <xxhash.h>
 
+#include "daemon/cache/directory.h"
 #include "daemon/cache/guard.h"
 #include "daemon/cache/index_format.h"
 #include "daemon/cache/index_upkeep.h"
@@ -37,10 +38,7 @@ void index_store_init(struct index_store *store, struct index_settings settings)
                                   .upkeep_lock = PTHREAD_MUTEX_INITIALIZER,
                                   .report_lock = PTHREAD_MUTEX_INITIALIZER,
                                   .report.limit = settings.limit ?: INDEX_DEFAULT_LIMIT};
-    if (settings.directory)
-        snprintf(store->directory, sizeof(store->directory), "%s", settings.directory);
-    else
-        snprintf(store->directory, sizeof(store->directory), "/var/tmp/stoker-%u", geteuid());
+    cache_directory_choose(store->directory, settings.directory);
     guard_install();
 }
 

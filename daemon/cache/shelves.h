@@ -7,6 +7,9 @@
 
 #include "daemon/cache/identity.h"
 
+/* Changes whenever the same key would stand for other bytes. */
+#define CACHE_CONTENT_VERSION 1
+
 enum shelf_kind {
     SHELF_FILES,  /* samples' bytes as they are stored */
     SHELF_PIXELS, /* decoded images */
@@ -31,5 +34,5 @@ typedef void shelf_visitor(void *context, const struct shelf_report *report);
 
 static inline const char *shelf_kind_name(enum shelf_kind kind)
 {
-    return (const char *[]){"files", "pixels", "prefix", "window"}[kind];
+    return (const char *[]){"files", "pixels", "prefix", "window", "unknown"}[kind];
 }

@@ -16,6 +16,7 @@ struct engine {
     uint64_t gpu_scratch; /* for each stream, or 0 to go by its batches */
     unsigned gpu_share;   /* in percent, for compute="auto"; any more leaves it to the balance */
     struct index_store index;
+    struct disk_cache *disk_cache;
     struct budget budget;
     struct memory_cache memory_cache;
     struct mailbox mailbox;

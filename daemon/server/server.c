@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include "daemon/cache/disk_cache.h"
 #include "daemon/server/client.h"
 #include "daemon/system/log.h"
 #include "daemon/system/service.h"
@@ -147,6 +148,11 @@ static int start_engine(struct server *server, struct error *err)
                                                              .content_version = NOTE_VERSION});
     budget_init(&engine->budget, config->memory ?: server->machine.memory / 4);
     memory_cache_init(&engine->memory_cache, &engine->budget);
+    engine->disk_cache =
+        disk_cache_new(config->cache_dir, config->cache_size, CACHE_CONTENT_VERSION);
+    if (!engine->disk_cache)
+        return error_no_memory(err);
+    disk_cache_bound_tables(engine->disk_cache, engine->budget.limit / 16);
     pool_init(&engine->pool, &engine->budget, &engine->mailbox, use_io_uring);
 
     cpu_set_t cpus;
@@ -192,6 +198,7 @@ static void wind_down(struct server *server)
         uv_run(&server->loop, UV_RUN_ONCE);
     pool_stop(&server->engine.pool);
     index_store_clear(&server->engine.index);
+    disk_cache_free(server->engine.disk_cache);
     uv_walk(&server->loop, close_handle, NULL);
     uv_run(&server->loop, UV_RUN_DEFAULT);
     uv_loop_close(&server->loop);

@@ -3,6 +3,7 @@
 #include <json.h>
 #include <stdio.h>
 
+#include "daemon/cache/disk_cache.h"
 #include "daemon/pipeline/stream.h"
 #include "proto/text.h"
 
@@ -145,6 +146,17 @@ static void describe_decoding(json_object *status, struct engine *engine)
         add_text(index, "problem", report.problem);
 }
 
+static void describe_disk_cache(json_object *status, struct engine *engine)
+{
+    struct disk_report report = disk_cache_report(engine->disk_cache);
+    json_object *object = add(status, "disk_cache", json_object_new_object());
+    add_text(object, "directory", report.directory);
+    add_count(object, "bytes", report.bytes);
+    add_count(object, "limit", report.limit);
+    if (*report.problem)
+        add_text(object, "problem", report.problem);
+}
+
 static void describe_scans(json_object *status, struct scans *scans)
 {
     json_object *object = add(status, "scans", json_object_new_object());
@@ -166,6 +178,7 @@ char *status_json(struct server *server)
     describe_machine(status, server);
     add_count(status, "samples", server->engine.samples);
     describe_decoding(status, &server->engine);
+    describe_disk_cache(status, &server->engine);
     describe_scans(status, &server->scans);
     json_object *streams = add(status, "streams", json_object_new_array());
     LIST_FOR_EACH (at, &server->engine.streams)
