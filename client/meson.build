@@ -34,7 +34,7 @@ client = declare_dependency(
   dependencies: client_dependencies,
 )
 
-ctl_sources = files('ctl/index.c', 'ctl/main.c', 'ctl/status.c')
+ctl_sources = files('ctl/cache.c', 'ctl/index.c', 'ctl/main.c', 'ctl/status.c')
 ctl_sources += files('ctl/check.c', 'ctl/operand.c', 'ctl/preview.c', 'ctl/progress.c')
 ctl_sources += files('ctl/doctor/daemon.c', 'ctl/doctor/doctor.c')
 ctl_sources += files(cuda_headers.found() ? 'ctl/doctor/gpus.c' : 'ctl/doctor/gpus_absent.c')

@@ -93,6 +93,7 @@ daemon_sources = cache_sources + disk_cache_sources + codec_sources + files(
   'pipeline/trial_plans.c',
   'pipeline/values.c',
   'pipeline/worker.c',
+  'server/caches.c',
   'server/client.c',
   'server/listener.c',
   'server/scans.c',

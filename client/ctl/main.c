@@ -32,12 +32,12 @@ static const struct verb verbs[] = {
     {"doctor", NULL, false, run_doctor, "try what trainers need here, and say what to do"},
     {"check", "DATASET", true, run_check, "decode everything; show bad files and statistics"},
     {"index", "FOLDER", false, run_index, "build the seek index of a folder's JPEGs ahead of time"},
+    {"cache", NULL, true, run_cache, "list the cached samples; with --clear, drop them"},
     {"preview", "DATASET", false, run_preview, "draw augmented samples; see its own --help"},
     {"stop", NULL, false, run_stop, "stop the daemon, and wait until it has gone"},
     {.name = "top"},
     {.name = "metrics"},
     {.name = "bench"},
-    {.name = "cache"},
 };
 
 static void print_help(void)
@@ -70,6 +70,8 @@ static int parse_word(const char *word, const struct verb **verb, struct command
 {
     if (strcmp(word, "--json") == 0)
         command->json = true;
+    else if (strcmp(word, "--clear") == 0)
+        command->clear = true;
     else if (strncmp(word, "--socket=", 9) == 0)
         command->socket = word + 9;
     else if (strcmp(word, "--socket") == 0)
@@ -105,6 +107,8 @@ static int parse(char **words, const struct verb **verb, struct command *command
         return error_set(err, ERROR_ARGUMENT, "%s needs a %s", (*verb)->name, (*verb)->operand);
     if (command->json && !(*verb)->has_json)
         return error_set(err, ERROR_ARGUMENT, "%s does not take --json", (*verb)->name);
+    if (command->clear && (*verb)->run != run_cache)
+        return error_set(err, ERROR_ARGUMENT, "%s does not take --clear", (*verb)->name);
     return 0;
 }
 

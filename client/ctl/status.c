@@ -45,6 +45,16 @@ static void print_decoding(json_object *status)
         printf("         %s\n", member_text(index, "problem"));
 }
 
+static void print_disk_cache(json_object *cache)
+{
+    if (member_count(cache, "bytes") == 0 && !*member_text(cache, "problem"))
+        return;
+    printf("disk     %.1f MiB of cached samples, within %.0f MiB\n",
+           in_mib(member_count(cache, "bytes")), in_mib(member_count(cache, "limit")));
+    if (*member_text(cache, "problem"))
+        printf("         %s\n", member_text(cache, "problem"));
+}
+
 static void print_kernels(json_object *kernels)
 {
     if (*member_text(kernels, "reason")) {
@@ -103,6 +113,7 @@ int run_status(const struct command *command, struct error *err)
         return error_context(err, "the daemon's status");
     print_daemon(status);
     print_decoding(status);
+    print_disk_cache(json_object_object_get(status, "disk_cache"));
     print_streams(json_object_object_get(status, "streams"));
     return 0;
 }

@@ -9,10 +9,11 @@ struct command {
     const char *socket;  /* or NULL */
     const char *operand; /* if the verb takes one */
     char **rest;         /* the words after a verb that reads them by itself */
-    bool json;
+    bool json, clear;
 };
 
 /* Each returns an exit status, or -1 with the error. */
+int run_cache(const struct command *command, struct error *err);
 int run_check(const struct command *command, struct error *err);
 int run_index(const struct command *command, struct error *err);
 int run_preview(const struct command *command, struct error *err);

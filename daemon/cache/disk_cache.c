@@ -376,7 +376,7 @@ int disk_cache_list(struct disk_cache *cache, shelf_visitor *visit, void *contex
     AUTO_SURVEY struct disk_survey survey;
     if (disk_survey_take(&survey, &cache->space.home, err) < 0)
         return -1;
-    disk_space_note_bytes(&cache->space, survey.bytes);
+    disk_space_note(&cache->space, &survey);
     for (size_t i = survey.count; i-- > 0;) {
         const struct shelf_sighting *shelf = &survey.shelves[i];
         struct shelf_label label;
@@ -418,7 +418,8 @@ int disk_cache_clear(struct disk_cache *cache, uint64_t *freed, struct error *er
             result = error_from_errno(err, "cannot remove %s/%s", cache->space.home.directory,
                                       survey.shelves[i].name.text);
     }
-    disk_space_note_bytes(&cache->space, survey.bytes - *freed);
+    survey.bytes -= *freed;
+    disk_space_note(&cache->space, &survey);
     disk_space_changed(&cache->space);
     refresh_all(cache);
     return result;

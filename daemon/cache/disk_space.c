@@ -38,15 +38,6 @@ struct disk_report disk_space_report(struct disk_space *space)
     return report;
 }
 
-void disk_space_note_bytes(struct disk_space *space, uint64_t bytes)
-{
-    pthread_mutex_lock(&space->report_lock);
-    space->report.bytes = bytes;
-    if (bytes == 0)
-        space->report.problem[0] = 0;
-    pthread_mutex_unlock(&space->report_lock);
-}
-
 void disk_space_complain(struct disk_space *space, const struct error *err)
 {
     char *problem = space->report.problem;
@@ -72,6 +63,17 @@ static struct cap find_cap(const struct disk_space *space, const struct disk_sur
     if (usable < cap.bytes + left_free)
         cap = (struct cap){usable - MIN(usable, left_free), "the end of the disk's free space"};
     return cap;
+}
+
+void disk_space_note(struct disk_space *space, const struct disk_survey *survey)
+{
+    uint64_t limit = find_cap(space, survey).bytes;
+    pthread_mutex_lock(&space->report_lock);
+    if (survey->bytes == 0 && space->report.bytes > 0)
+        space->report.problem[0] = 0; /* it has been cleared */
+    space->report.bytes = survey->bytes;
+    space->report.limit = limit;
+    pthread_mutex_unlock(&space->report_lock);
 }
 
 static void evict(struct disk_survey *survey, struct shelf_sighting *shelf)
@@ -107,10 +109,7 @@ static int renew_credit(struct disk_space *space, uint64_t bytes, struct error *
         return -1;
     struct cap cap = find_cap(space, &survey);
     make_room(&survey, cap.bytes, in_flight + bytes);
-    pthread_mutex_lock(&space->report_lock);
-    space->report.bytes = survey.bytes;
-    space->report.limit = cap.bytes;
-    pthread_mutex_unlock(&space->report_lock);
+    disk_space_note(space, &survey);
 
     uint64_t room = cap.bytes - MIN(cap.bytes, survey.bytes + in_flight);
     if ((space->full = room < bytes))

@@ -42,5 +42,6 @@ void disk_space_changed(struct disk_space *space);
 /* For status and, unless it has just been said, the log. */
 void disk_space_complain(struct disk_space *space, const struct error *err);
 
-void disk_space_note_bytes(struct disk_space *space, uint64_t bytes);
+/* Updates the report's figures. */
+void disk_space_note(struct disk_space *space, const struct disk_survey *survey);
 struct disk_report disk_space_report(struct disk_space *space);

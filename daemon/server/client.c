@@ -6,6 +6,7 @@
 #include "daemon/pipeline/checker.h"
 #include "daemon/pipeline/indexer.h"
 #include "daemon/pipeline/opening.h"
+#include "daemon/server/caches.h"
 #include "daemon/server/server.h"
 #include "daemon/server/status.h"
 #include "daemon/system/log.h"
@@ -144,6 +145,10 @@ static int dispatch(struct client *client, const Pb__ClientMessage *message, con
     case PB__CLIENT_MESSAGE__BODY_BUILD_INDEX:
     case PB__CLIENT_MESSAGE__BODY_CHECK_DATASET:
         return start_sweep(client, message, fd, err);
+    case PB__CLIENT_MESSAGE__BODY_LIST_CACHES:
+        cache_errand_start(&client->errand, &server->engine, &client->outbox,
+                           message->list_caches->clear);
+        return 0;
     case PB__CLIENT_MESSAGE__BODY_STOP:
         server_stop(server, "asked to");
         return 0;
@@ -269,6 +274,7 @@ void client_close(struct client *client)
     if (client->sweep)
         sweep_close(TAKE(client->sweep));
     scans_leave(&client->scan);
+    cache_errand_leave(TAKE(client->errand));
     uv_close((uv_handle_t *)&client->socket_poll, on_handle_closed);
     if (client->pidfd >= 0)
         uv_close((uv_handle_t *)&client->pidfd_poll, on_handle_closed);

@@ -23,6 +23,7 @@ struct client {
     struct scan_waiter scan;
     struct stream *stream;
     struct sweep *sweep;
+    struct cache_errand *errand;
 };
 
 /* Takes over the socket. */

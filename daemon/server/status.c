@@ -1,44 +1,8 @@
 #include "daemon/server/status.h"
 
-#include <json.h>
-#include <stdio.h>
-
 #include "daemon/cache/disk_cache.h"
 #include "daemon/pipeline/stream.h"
-#include "proto/text.h"
-
-/* Without memory a member is left out. */
-static json_object *add(json_object *object, const char *name, json_object *value)
-{
-    if (object && json_object_object_add(object, name, value) == 0)
-        return value;
-    json_object_put(value);
-    return NULL;
-}
-
-static void add_count(json_object *object, const char *name, uint64_t count)
-{
-    add(object, name, json_object_new_int64((int64_t)count));
-}
-
-static void add_seconds(json_object *object, const char *name, double seconds)
-{
-    char text[32];
-    snprintf(text, sizeof(text), "%.3f", seconds);
-    add(object, name, json_object_new_double_s(seconds, text));
-}
-
-static void add_text(json_object *object, const char *name, const char *text)
-{
-    char safe[PATH_MAX];
-    add(object, name, json_object_new_string(printable(safe, sizeof(safe), text)));
-}
-
-static void append(json_object *array, json_object *value)
-{
-    if (!array || json_object_array_add(array, value) != 0)
-        json_object_put(value);
-}
+#include "daemon/server/members.h"
 
 static void describe_transport(json_object *object, const struct stream *stream)
 {
@@ -183,10 +147,5 @@ char *status_json(struct server *server)
     json_object *streams = add(status, "streams", json_object_new_array());
     LIST_FOR_EACH (at, &server->engine.streams)
         append(streams, describe_stream(CONTAINER_OF(at, struct stream, link)));
-
-    const char *text = json_object_to_json_string_ext(
-        status, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE);
-    char *copy = text ? strdup(text) : NULL;
-    json_object_put(status);
-    return copy;
+    return into_text(status);
 }

@@ -1,9 +1,7 @@
 /* Fuzzes the index store's reader. The input is a script that uses a store, damages its files under
  * it, and restarts it. No record may come back changed, and the store must recover afterwards. */
-#include <fcntl.h>
-#include <stdio.h>
-
 #include "daemon/system/log.h"
+#include "tests/fuzz/script.h"
 #include "tests/unit/cache/support.h"
 
 #define LIMIT INDEX_LEAST_LIMIT
@@ -17,26 +15,6 @@ void log_line(const char *format, ...)
     (void)format;
 }
 
-struct script {
-    const uint8_t *next, *end;
-};
-
-static uint32_t take(struct script *script, int bytes)
-{
-    uint32_t value = 0;
-    while (bytes-- > 0)
-        value = value << 8 | (script->next < script->end ? *script->next++ : 0);
-    return value;
-}
-
-static void require(bool condition, const char *what)
-{
-    if (condition)
-        return;
-    fprintf(stderr, "%s\n", what);
-    abort();
-}
-
 static void use(struct index_store *store, struct script *script)
 {
     uint32_t first = take(script, 1) * 16, count = take(script, 1) + 1;
@@ -44,35 +22,6 @@ static void use(struct index_store *store, struct script *script)
     for (uint32_t number = first; number < first + count; number++)
         if (recall(store, number) != (int)size)
             keep(store, number, size);
-}
-
-/* Small offsets are the likeliest, since the numbers that matter most come first. */
-static off_t take_offset(struct script *script)
-{
-    uint32_t offset = take(script, 2);
-    return offset >> take(script, 1) % 16;
-}
-
-static void overwrite(const char *path, struct script *script)
-{
-    off_t offset = take_offset(script);
-    size_t size = take(script, 1) % 32;
-    size = MIN(size, (size_t)(script->end - script->next));
-    AUTO_CLOSE int fd = open(path, O_WRONLY);
-    if (fd >= 0)
-        require(pwrite(fd, script->next, size, offset) >= 0, "cannot damage the file");
-    script->next += size;
-}
-
-/* Puts well-formed slots and records where they do not belong. */
-static void transplant(const char *path, struct script *script)
-{
-    uint8_t bytes[2048];
-    off_t from = take_offset(script) * 8, to = take_offset(script) * 8;
-    AUTO_CLOSE int fd = open(path, O_RDWR);
-    ssize_t got = pread(fd, bytes, take(script, 1) * 8, from);
-    if (got > 0)
-        require(pwrite(fd, bytes, got, to) >= 0, "cannot damage the file");
 }
 
 static void step(struct index_store *store, struct script *script)

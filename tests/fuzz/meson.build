@@ -67,6 +67,29 @@ test(
   timeout: 600,
 )
 
+disk_fuzz = executable(
+  'disk_fuzz',
+  [
+    'disk_fuzz.c',
+    '../../daemon/cache/directory.c',
+    '../../daemon/cache/identity.c',
+    disk_cache_sources,
+    disk_support_sources,
+  ],
+  c_args: fuzz_c_args,
+  link_args: fuzz_args,
+  dependencies: [proto, threads],
+)
+disk_seeds = executable('disk_seeds', 'disk_seeds.c')
+
+test(
+  'disk fuzz',
+  find_program('run.sh'),
+  args: [meson.current_build_dir() / 'disk', '-seed=1', '-runs=500'],
+  depends: [disk_fuzz, disk_seeds],
+  timeout: 600,
+)
+
 formats_fuzz = executable(
   'formats_fuzz',
   [
