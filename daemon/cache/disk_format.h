@@ -41,11 +41,16 @@ static inline bool disk_record_is_sound(const struct disk_record *record)
            record->checksum == disk_record_checksum(record);
 }
 
+/* The same hash with the CPU's widest vectors, which only some builds of the library have. */
+__attribute__((weak)) XXH64_hash_t XXH3_64bits_dispatch(const void *input, size_t length);
+
 /* Follows the content in `data`. */
 static inline uint64_t disk_content_checksum(struct identity key, const void *content,
                                              uint64_t size)
 {
-    const uint64_t facts[] = {key.low, key.high, size, XXH3_64bits(content, size)};
+    uint64_t hash =
+        XXH3_64bits_dispatch ? XXH3_64bits_dispatch(content, size) : XXH3_64bits(content, size);
+    const uint64_t facts[] = {key.low, key.high, size, hash};
     return XXH3_64bits(facts, sizeof(facts));
 }
 

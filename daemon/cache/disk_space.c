@@ -112,7 +112,8 @@ static int renew_credit(struct disk_space *space, uint64_t bytes, struct error *
     disk_space_note(space, &survey);
 
     uint64_t room = cap.bytes - MIN(cap.bytes, survey.bytes + in_flight);
-    if ((space->full = room < bytes))
+    space->full = room < bytes;
+    if (room < bytes)
         return error_set(err, ERROR_SYSTEM,
                          "the disk cache in %s is full, at %s; see --cache-size and --cache-dir",
                          space->home.directory, cap.name);

@@ -1,6 +1,7 @@
 #include "daemon/cache/disk_table.h"
 
 #include <assert.h>
+#include <stdatomic.h>
 
 #define TAG_BITS 52
 #define LEAST_CAPACITY 64
@@ -38,7 +39,7 @@ bool disk_table_reserve(struct disk_table *table, uint64_t more)
         return true;
     struct disk_table grown = {table->allowance, NULL, MAX(2 * count, LEAST_CAPACITY),
                                table->count};
-    if ((*table->allowance -= bytes_of(grown.capacity)) < 0 ||
+    if (atomic_fetch_sub(table->allowance, bytes_of(grown.capacity)) < bytes_of(grown.capacity) ||
         !(grown.slots = calloc(grown.capacity, sizeof(*grown.slots)))) {
         *table->allowance += bytes_of(grown.capacity);
         return false;

@@ -144,6 +144,7 @@ def test_a_wrong_flag_of_stokerd(private_dir, words, status, cause):
         ("status --yaml", 'unknown option "--yaml"'),
         ("status now", 'status does not take "now"'),
         ("stop --json", "stop does not take --json"),
+        ("status --clear", "status does not take --clear"),
         ("status --socket", "--socket needs a path"),
         ("stop --socket=", "--socket needs a path"),
         ("metrics", "metrics is not supported"),

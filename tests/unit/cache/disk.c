@@ -160,6 +160,21 @@ START_TEST(entries_of_any_size_survive_a_restart)
 }
 END_TEST
 
+START_TEST(the_files_are_as_the_manual_says)
+{
+    static uint64_t content[1000], data[1001], keys[4];
+    for (size_t i = 0; i < COUNT_OF(content); i++)
+        content[i] = i * i;
+    disk_shelf_keep(shelf, (struct identity){3, 4}, content, 8000);
+    AUTO_CLOSE int data_fd = open(file("data"), O_RDONLY), keys_fd = open(file("keys"), O_RDONLY);
+    EXPECT(read(data_fd, data, 8008) == 8008 && read(keys_fd, keys, 32) == 32);
+    const uint64_t facts[] = {3, 4, 8000, XXH3_64bits(content, 8000)};
+    ck_assert(memcmp(data, content, 8000) == 0 && data[1000] == XXH3_64bits(facts, 32));
+    ck_assert(keys[0] == 3 && keys[1] == 4 && keys[2] == 0);
+    ck_assert_uint_eq(keys[3], 8000 | XXH3_64bits(keys, 28) << 32);
+}
+END_TEST
+
 START_TEST(a_change_to_any_byte_costs_one_entry)
 {
     run_epoch(shelf, 0, 4, 24);
@@ -552,19 +567,19 @@ END_TEST
 
 int main(void)
 {
-    TCase *tests =
-        CASE("disk", entries_of_any_size_survive_a_restart, a_change_to_any_byte_costs_one_entry,
-             a_damaged_entry_is_kept_anew, an_entry_in_the_place_of_another_is_not_served,
-             a_file_cut_anywhere_loses_only_its_end, deleted_files_are_made_again,
-             a_listing_names_shelves_and_survives_a_damaged_label, a_full_cache_keeps_what_it_has,
-             unused_shelves_make_way_oldest_first, a_lower_limit_is_obeyed,
-             entries_that_are_never_wanted_do_not_fill_it_for_ever, free_space_is_left,
-             keeping_resumes_when_the_disk_has_room_again, a_read_only_directory_still_serves,
-             what_others_could_change_is_not_used, a_link_is_neither_followed_nor_emptied,
-             another_version_is_not_read_and_goes_once_unused, tables_stay_within_their_bound,
-             daemons_see_what_others_keep_and_clear, a_stopped_daemon_holds_up_nobody,
-             threads_share_shelves_while_they_are_cleared, writers_may_be_killed_at_any_moment,
-             two_processes_share_one_limit);
+    TCase *tests = CASE(
+        "disk", entries_of_any_size_survive_a_restart, the_files_are_as_the_manual_says,
+        a_change_to_any_byte_costs_one_entry, a_damaged_entry_is_kept_anew,
+        an_entry_in_the_place_of_another_is_not_served, a_file_cut_anywhere_loses_only_its_end,
+        deleted_files_are_made_again, a_listing_names_shelves_and_survives_a_damaged_label,
+        a_full_cache_keeps_what_it_has, unused_shelves_make_way_oldest_first,
+        a_lower_limit_is_obeyed, entries_that_are_never_wanted_do_not_fill_it_for_ever,
+        free_space_is_left, keeping_resumes_when_the_disk_has_room_again,
+        a_read_only_directory_still_serves, what_others_could_change_is_not_used,
+        a_link_is_neither_followed_nor_emptied, another_version_is_not_read_and_goes_once_unused,
+        tables_stay_within_their_bound, daemons_see_what_others_keep_and_clear,
+        a_stopped_daemon_holds_up_nobody, threads_share_shelves_while_they_are_cleared,
+        writers_may_be_killed_at_any_moment, two_processes_share_one_limit);
     tcase_add_checked_fixture(tests, set_up, tear_down);
     return RUN_CASES("disk cache", tests);
 }
