@@ -77,6 +77,12 @@ static void print_stream(json_object *stream)
            member_text(stream, "slots_held"), in_mib(member_count(stream, "ring_bytes")));
     printf("       command  %s\n       data     %s\n", member_text(stream, "command"),
            member_text(stream, "root"));
+    json_object *hits = json_object_object_get(stream, "hits");
+    if (hits)
+        printf("       reused   %s shared, %s prefixes, %s images, %s files; %s made afresh\n",
+               member_text(hits, "window"), member_text(hits, "prefix"),
+               member_text(hits, "pixels"), member_text(hits, "files"),
+               member_text(stream, "misses"));
     if (strcmp(member_text(stream, "transport"), "cuda_ipc") == 0)
         printf("       gpu      %s, %.0f MiB shared\n", member_text(stream, "device"),
                in_mib(member_count(stream, "gpu_bytes")));

@@ -63,11 +63,13 @@ static uint64_t span_of(uint64_t size)
 }
 
 /* False if memory was given up, so that another try may do better. */
-static bool try_to_reserve(struct claim *claim, uint64_t size)
+static bool try_to_reserve(struct claim *claim, uint64_t size, uint64_t saved_ns)
 {
     struct list evicted;
     list_init(&evicted);
     pthread_mutex_lock(&claim->cache->lock);
+    claim->shelf->saved_ns += (double)saved_ns;
+    claim->shelf->saving_bytes += (double)span_of(size);
     struct segment *segment = shelf_find_room(claim->shelf, span_of(size), &evicted);
     if (segment) {
         uint8_t *entry = (uint8_t *)segment + segment->used;
@@ -81,11 +83,11 @@ static bool try_to_reserve(struct claim *claim, uint64_t size)
     return final;
 }
 
-void *claim_reserve(struct claim *claim, struct shelf *shelf, uint64_t size)
+void *claim_reserve(struct claim *claim, struct shelf *shelf, uint64_t size, uint64_t saved_ns)
 {
     claim->shelf = shelf;
-    if (claim->cache && shelf && !try_to_reserve(claim, size))
-        try_to_reserve(claim, size);
+    if (claim->cache && shelf && !try_to_reserve(claim, size, saved_ns))
+        try_to_reserve(claim, size, saved_ns);
     return claim->room.data;
 }
 
@@ -97,7 +99,7 @@ static void end_claim(struct claim *claim)
     pthread_cond_broadcast(&cache->settled);
 }
 
-struct kept claim_publish(struct claim *claim, int64_t saved_ns)
+struct kept claim_publish(struct claim *claim)
 {
     struct memory_cache *cache = claim->cache;
     struct kept kept = claim->room;
@@ -109,8 +111,6 @@ struct kept claim_publish(struct claim *claim, int64_t saved_ns)
         kept.segment->entries = entry;
         table_insert(cache, entry);
         claim->shelf->entries++;
-        claim->shelf->saved_ns += (double)saved_ns;
-        claim->shelf->saving_bytes += (double)span_of(kept.size);
     }
     end_claim(claim);
     return kept;

@@ -35,6 +35,7 @@ void memory_cache_list(struct memory_cache *cache, shelf_visitor *visit, void *c
 struct shelf *shelf_open(struct memory_cache *cache, const struct shelf_label *label, bool guest);
 void shelf_close(struct shelf *shelf, bool guest);
 unsigned shelf_users(const struct shelf *shelf);
+bool shelf_is_empty(const struct shelf *shelf);
 
 /* How much a window keeps. */
 void shelf_set_window(struct shelf *shelf, uint64_t bytes);
@@ -68,11 +69,10 @@ enum claiming {
 enum claiming memory_cache_claim(struct memory_cache *cache, struct identity key, bool patient,
                                  struct claim *claim, struct kept *kept);
 
-/* Memory to fill, or NULL. Once for a claim. */
-void *claim_reserve(struct claim *claim, struct shelf *shelf, uint64_t size);
+/* Memory to fill, or NULL. Each hit will save about so much time. Once for a claim. */
+void *claim_reserve(struct claim *claim, struct shelf *shelf, uint64_t size, uint64_t saved_ns);
 
-/* Each ends the claim. The first gives the entry, which will save about so much time at each hit.
- */
-struct kept claim_publish(struct claim *claim, int64_t saved_ns);
+/* Each ends the claim. The first gives the entry. */
+struct kept claim_publish(struct claim *claim);
 void claim_drop(struct claim *claim);
 #define AUTO_CLAIM __attribute__((cleanup(claim_drop)))

@@ -257,6 +257,11 @@ unsigned shelf_users(const struct shelf *shelf)
     return shelf ? shelf->users : 0;
 }
 
+bool shelf_is_empty(const struct shelf *shelf)
+{
+    return !shelf || shelf->entries == 0;
+}
+
 void shelf_set_window(struct shelf *shelf, uint64_t bytes)
 {
     pthread_mutex_lock(&shelf->cache->lock);

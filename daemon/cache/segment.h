@@ -32,9 +32,10 @@ struct shelf {
     struct shelf_label label;
     _Atomic unsigned users;
     unsigned guests;
-    uint64_t entries, bytes;
+    _Atomic uint64_t entries;
+    uint64_t bytes;
     uint64_t window;
-    double saved_ns, saving_bytes; /* over all entries that it has had */
+    double saved_ns, saving_bytes; /* over all entries that it has been offered */
 };
 
 void table_insert(struct memory_cache *cache, struct cache_entry *entry);

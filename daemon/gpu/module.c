@@ -58,9 +58,12 @@ static int run_trial(const struct trial_runner *runner, const struct program *pr
     CUdeviceptr memory;
     if (CUDA(err, cuMemAlloc_v2, &memory, room + size) < 0)
         return -1;
-    int result = context_upload(tester->context, memory + room, out, size, err)
-                     ?: module_run(tester->module, tester->context, program, memory, memory + room, err)
-                     ?: context_download(tester->context, out, memory + room, size, err);
+    CUdeviceptr slot = memory + room;
+    int result = context_upload(tester->context, slot, out, size, err);
+    if (result == 0)
+        result = module_run(tester->module, tester->context, program, memory, slot, err);
+    if (result == 0)
+        result = context_download(tester->context, out, slot, size, err);
     CUDA_UNDO(cuMemFree_v2, memory);
     return result;
 }

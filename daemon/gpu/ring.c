@@ -100,9 +100,11 @@ static void run_program(struct upload *upload, CUdeviceptr slot)
     struct gpu_ring *ring = upload->ring;
     struct card *card = ring->card;
     struct error *err = &upload->refusal;
-    int result = module_prepare(&card->module, &card->context, upload->engine, err)
-                     ?: provide_scratch(ring, upload->program->sizes, upload->unasked, err)
-                     ?: module_run(&card->module, &card->context, upload->program, ring->scratch, slot, err);
+    int result = -1;
+    if (module_prepare(&card->module, &card->context, upload->engine, err) == 0 &&
+        provide_scratch(ring, upload->program->sizes, upload->unasked, err) == 0)
+        result =
+            module_run(&card->module, &card->context, upload->program, ring->scratch, slot, err);
     upload->stale = result > 0;
     if (result < 0)
         card_check_health(card, err->message);

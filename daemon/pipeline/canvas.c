@@ -24,6 +24,16 @@ void canvas_init(struct canvas *canvas, struct decoder *decoder, bool reduce)
     canvas->most_halvings = reduce ? decoder->most_halvings : 0;
 }
 
+void canvas_adopt(struct canvas *canvas, struct planes pixels)
+{
+    canvas->decoder = NULL;
+    canvas->pixels = pixels;
+    if (canvas->own.size > canvas->spare.size)
+        canvas->spare = canvas->own;
+    canvas->own = (struct sheet){0};
+    canvas_reset(canvas, pixels.width, pixels.height);
+}
+
 static void take_rows(void *render, const struct planes *strip)
 {
     render_rows(render, strip);

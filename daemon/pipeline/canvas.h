@@ -65,6 +65,9 @@ struct border {
 /* The decoder is open. With `reduce`, it may do a part of the first resize, which is not exact. */
 void canvas_init(struct canvas *canvas, struct decoder *decoder, bool reduce);
 
+/* Starts afresh on pixels that are someone else's, and stay as they are while it is in use. */
+void canvas_adopt(struct canvas *canvas, struct planes pixels);
+
 /* Starts a description that changes nothing, on a source of this size. */
 void canvas_reset(struct canvas *canvas, int width, int height);
 

@@ -76,23 +76,41 @@ static void let_go(struct ingredient *ingredient)
     ingredient->charged = 0;
 }
 
-int mixing_keep(struct ingredient *ingredient, struct canvas *canvas, void *out, struct error *err)
+uint64_t mixing_kept_bytes(const struct ingredient *ingredient)
 {
-    const struct mixer *mixer = ingredient->mixing->mixer;
-    let_go(ingredient);
-    ingredient->out = out;
-    ingredient->size = canvas_size(canvas);
-    ingredient->has_values = canvas->values.data != NULL;
-    uint64_t bytes = bytes_to_keep(mixer, ingredient->size, ingredient->has_values);
-    if (!mixer->bytes_each) {
+    return bytes_to_keep(ingredient->mixing->mixer, ingredient->size, ingredient->has_values) -
+           ROW_SLACK;
+}
+
+static int allocate(struct ingredient *ingredient, struct error *err)
+{
+    uint64_t bytes = mixing_kept_bytes(ingredient) + ROW_SLACK;
+    if (!ingredient->mixing->mixer->bytes_each) {
         if (charge(ingredient->mixing->budget, bytes, err) < 0)
             return -1;
         ingredient->charged = bytes;
     }
-    if (!(ingredient->planes = malloc(bytes)))
-        return error_no_memory(err);
-    return canvas_store(canvas, ingredient->has_values ? &mixer->stage.expand : &mixer->levels,
-                        ingredient->planes, err);
+    return (ingredient->planes = malloc(bytes)) ? 0 : error_no_memory(err);
+}
+
+void *mixing_set_aside(struct ingredient *ingredient, struct size size, bool has_values, void *out,
+                       struct error *err)
+{
+    let_go(ingredient);
+    ingredient->out = out;
+    ingredient->size = size;
+    ingredient->has_values = has_values;
+    return allocate(ingredient, err) < 0 ? NULL : ingredient->planes;
+}
+
+int mixing_keep(struct ingredient *ingredient, struct canvas *canvas, void *out, struct error *err)
+{
+    const struct mixer *mixer = ingredient->mixing->mixer;
+    bool has_values = canvas->values.data != NULL;
+    void *planes = mixing_set_aside(ingredient, canvas_size(canvas), has_values, out, err);
+    return planes ? canvas_store(canvas, has_values ? &mixer->stage.expand : &mixer->levels, planes,
+                                 err)
+                  : -1;
 }
 
 uint32_t mixing_partner(const struct mixing *mixing, uint32_t i)

@@ -60,6 +60,11 @@ int mixer_finish(struct mixer *mixer, const struct outlook *outlook, const struc
 /* Takes the place of canvas_store(). */
 int mixing_keep(struct ingredient *ingredient, struct canvas *canvas, void *out, struct error *err);
 
+/* The same for a sample that is copied: gives its planes to fill, or NULL. */
+void *mixing_set_aside(struct ingredient *ingredient, struct size size, bool has_values, void *out,
+                       struct error *err);
+uint64_t mixing_kept_bytes(const struct ingredient *ingredient);
+
 /* Once the sample has been made for good. Writes the mixtures that waited only for it. */
 void mixing_arrive(struct ingredient *ingredient, const struct dsp *dsp);
 

@@ -68,6 +68,8 @@ static void look_around(struct task *task)
     struct stream *stream = opening->stream;
     read_command(stream->pid, stream->command, sizeof(stream->command));
     stream->source.root_fd = root_open(&stream->source.root, &opening->error);
+    if (stream->source.root_fd >= 0)
+        reuse_open(&stream->reuse, &stream->source);
     stream->share.on_tmpfs = is_on_tmpfs(stream->source.root_fd);
     if (stream->source.root_fd >= 0 && stream->wants_gpu &&
         stream->upload_reason.code == ERROR_NONE)
@@ -115,6 +117,7 @@ static int begin_opening(struct stream *stream, const Pb__OpenStream *open, int 
         plan_init(&source->plan, open, &source->annotations, source->engine->cpu, err) < 0 ||
         check_batch_size(stream, err) < 0 || (open->gpu && note_gpu(stream, open->gpu, err) < 0))
         return -1;
+    reuse_init(&stream->reuse, source, open);
     AUTO_FREE struct opening *opening = calloc(1, sizeof(*opening));
     if (!opening)
         return error_no_memory(err);

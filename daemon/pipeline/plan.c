@@ -10,10 +10,6 @@ static int check_options(const Pb__OpenStream *open, struct error *err)
         return -1;
     if (open->compute == PB__COMPUTE__COMPUTE_GPU && !open->gpu)
         return error_set(err, ERROR_ARGUMENT, "compute=\"gpu\" needs a GPU as the device");
-    if (open->cache == PB__CACHE__CACHE_MEMORY || open->cache == PB__CACHE__CACHE_DISK)
-        return error_set(err, ERROR_UNSUPPORTED,
-                         "cache=\"%s\" is not supported by this release; use \"auto\"",
-                         open->cache == PB__CACHE__CACHE_DISK ? "disk" : "memory");
     return 0;
 }
 
@@ -97,6 +93,8 @@ static int prepare_steps(struct plan *plan, const Pb__OpenStream *open, struct o
     if (find_fan(open, &split, &fan, err) < 0 ||
         sequence_prepare(&plan->shared, open->transform, split, outlook, err) < 0)
         return -1;
+    while (!open->annotated && plan->prefix < split && plan->shared.steps[plan->prefix].early)
+        plan->prefix++;
     if (!(plan->views = calloc(fan.views, sizeof(*plan->views))))
         return error_no_memory(err);
     plan->view_count = fan.views;
@@ -185,10 +183,11 @@ static int finish_view(const struct plan *plan, unsigned number, struct canvas *
     return canvas_store(canvas, &view->store, out, err);
 }
 
-static int run_steps(const struct plan *plan, struct canvas *canvas, const struct draws *draws,
-                     struct error *err)
+static int run_steps(const struct plan *plan, struct canvas *canvas, size_t done,
+                     const struct draws *draws, struct error *err)
 {
-    if (sequence_apply(&plan->shared, canvas, draws, err) < 0)
+    struct sequence rest = {plan->shared.steps + done, plan->shared.count - done};
+    if (sequence_apply(&rest, canvas, draws, err) < 0)
         return -1;
     if (plan->view_count == 1)
         return finish_view(plan, 0, canvas, draws, err);
@@ -208,25 +207,30 @@ static int record_steps(const struct plan *plan, struct canvas canvas, enum rout
                         const struct draws *draws, struct error *err)
 {
     script_begin(canvas.pieces->script, route);
-    return recording_begin(&canvas, canvas.pieces->script, err) ?: run_steps(plan, &canvas, draws, err) ?: recording_end(&canvas, err);
+    if (recording_begin(&canvas, canvas.pieces->script, err) < 0 ||
+        run_steps(plan, &canvas, 0, draws, err) < 0)
+        return -1;
+    return recording_end(&canvas, err);
 }
 
-int plan_run(const struct plan *plan, struct decoder *decoder, const struct draws *draws,
-             const struct pieces *pieces, struct follower *follower, struct error *err)
+int plan_run(const struct plan *plan, struct canvas *canvas, size_t done, const struct draws *draws,
+             struct error *err)
 {
-    struct canvas canvas;
-    canvas_init(&canvas, decoder, plan->reduce);
-    canvas.pieces = pieces;
-    canvas.follower = follower;
-    if (!pieces->script)
-        return run_steps(plan, &canvas, draws, err);
-    struct arena_mark mark = canvas.arena->top;
-    int result = record_steps(plan, canvas, ROUTE_GPU, draws, err);
-    if (!pieces->script->full)
+    if (!canvas->pieces->script)
+        return run_steps(plan, canvas, done, draws, err);
+    struct arena_mark mark = canvas->arena->top;
+    int result = record_steps(plan, *canvas, ROUTE_GPU, draws, err);
+    if (!canvas->pieces->script->full)
         return result;
     err->code = ERROR_NONE;
-    arena_rewind(canvas.arena, mark);
-    return record_steps(plan, canvas, ROUTE_NO_ROOM, draws, err);
+    arena_rewind(canvas->arena, mark);
+    return record_steps(plan, *canvas, ROUTE_NO_ROOM, draws, err);
+}
+
+int plan_run_prefix(const struct plan *plan, struct canvas *canvas, struct error *err)
+{
+    return sequence_apply(&(struct sequence){plan->shared.steps, plan->prefix}, canvas,
+                          &(struct draws){0}, err);
 }
 
 void plan_end_program(const struct plan *plan, struct program *program, const struct mixing *mixing)

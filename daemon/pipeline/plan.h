@@ -18,6 +18,7 @@ struct plan_view {
 
 struct plan {
     struct sequence shared; /* the steps before the one that makes views, or all */
+    size_t prefix; /* how many of those give the same levels at every visit, and move no targets */
     struct plan_view *views;
     unsigned view_count;
     struct outputs outputs;
@@ -35,10 +36,13 @@ int plan_init(struct plan *plan, const Pb__OpenStream *open, const struct annota
               unsigned cpu, struct error *err);
 void plan_clear(struct plan *plan);
 
-/* Makes a sample's pieces from an open decoder. Of `draws`, the seed, epoch and position count. The
- * follower may be NULL. */
-int plan_run(const struct plan *plan, struct decoder *decoder, const struct draws *draws,
-             const struct pieces *pieces, struct follower *follower, struct error *err);
+/* Makes a sample's pieces from a canvas that has had the first `done` steps. Of `draws`, the seed,
+ * epoch and position count. */
+int plan_run(const struct plan *plan, struct canvas *canvas, size_t done, const struct draws *draws,
+             struct error *err);
+
+/* Only the steps of the prefix. */
+int plan_run_prefix(const struct plan *plan, struct canvas *canvas, struct error *err);
 
 /* Once all samples of a batch have written their scripts. The mixing may be NULL. */
 void plan_end_program(const struct plan *plan, struct program *program,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/pipeline/census.h"
-#include "daemon/pipeline/source.h"
+#include "daemon/pipeline/recall.h"
 
 enum indexing {
     INDEXING_BUILT,
@@ -29,9 +29,12 @@ struct sample {
     struct note note;
     uint8_t *bytes; /* the first `size` of the sample */
     uint64_t size;
-    bool narrowed;     /* after a success: see struct decoder */
-    bool settled;      /* the file's identity vouches for those bytes */
-    unsigned setbacks; /* how often its note has proved stale */
+    bool narrowed; /* after a success: see struct decoder */
+    struct recall recall;
+    bool identified;      /* that has its identity */
+    bool in_window;       /* other streams may have made it, or want it */
+    struct kept finished; /* there */
+    unsigned setbacks;    /* how often its note has proved stale */
 };
 
 /* The worker's arena is empty before and after. A sample that fails spares the others. */

@@ -59,13 +59,17 @@ static int check_place(const struct op_type *type, const struct outlook *outlook
     return 0;
 }
 
+static bool holds_steps(const struct op_type *type)
+{
+    return protobuf_c_message_descriptor_get_field_by_name(type->message, "transforms");
+}
+
 /* All that a step holds runs either for each sample or for each batch. */
 static int check_mixing(struct step *step, const struct planning *before, struct planning *after,
                         struct error *err)
 {
     step->mixes = after->mixing_steps > before->mixing_steps;
-    bool holds = protobuf_c_message_descriptor_get_field_by_name(step->type->message, "transforms");
-    after->sample_steps += !step->mixes && !holds;
+    after->sample_steps += !step->mixes && !holds_steps(step->type);
     if (step->mixes && after->sample_steps > before->sample_steps)
         return error_set(err, ERROR_UNSUPPORTED,
                          "it holds a step that mixes samples, so move the others out of it");
@@ -92,9 +96,13 @@ static int prepare_step(struct step *step, const Pb__Operation *operation, struc
         keep_on_cpu(outlook->planning, operation_title(type->message), "has no GPU kernel");
     outlook->in_view |= type->fan_out != NULL;
     const struct planning before = *outlook->planning;
+    bool on_levels = !outlook->normalized;
     outlook->depth++;
     int result = type->prepare(step->op, message, outlook, err);
     outlook->depth--;
+    /* Normalize alone changes no level. */
+    step->early = outlook->planning->random_steps == 0 && on_levels &&
+                  (!outlook->normalized || holds_steps(type));
     if (result == 0)
         result = check_mixing(step, &before, outlook->planning, err);
     return result < 0 ? error_context(err, "%s", operation_title(type->message)) : 0;

@@ -10,6 +10,7 @@ struct step {
     void *op;
     uint16_t stream; /* its ordinal among the random steps */
     enum library library;
+    bool early; /* it and all steps before it give the same levels at every visit */
     bool mixes; /* or holds a step that does, so that its draws are the batch's */
 };
 

@@ -6,6 +6,7 @@
 #include "daemon/gpu/gpu.h"
 #include "daemon/pipeline/engine.h"
 #include "daemon/pipeline/plan.h"
+#include "daemon/pipeline/reuse.h"
 #include "proto/listing.h"
 
 struct source {
@@ -16,5 +17,6 @@ struct source {
     struct annotations annotations;
     struct plan plan;
     struct gpu_ring *gpu; /* if the slots that are lent are GPU memory */
+    struct reuse *reuse;  /* NULL in a sweep */
     bool sizes_only;      /* a census reads no more of a sample than tells its size */
 };

@@ -96,9 +96,11 @@ static void free_stream(uv_handle_t *timer)
     free(CONTAINER_OF(timer, struct stream, timer));
 }
 
-static void close_gpu(struct task *task)
+static void close_slowly(struct task *task)
 {
-    gpu_ring_close(CONTAINER_OF(task, struct stream, closing)->source.gpu);
+    struct stream *stream = CONTAINER_OF(task, struct stream, closing);
+    gpu_ring_close(stream->source.gpu);
+    reuse_close(&stream->reuse);
 }
 
 static void close_timer(struct task *task)
@@ -116,10 +118,9 @@ static void free_when_quiet(struct stream *stream)
     annotations_unmap(&stream->source.annotations);
     close_fd(&stream->source.root_fd);
     struct error ignored;
-    stream->closing = (struct task){.run = close_gpu, .finish = close_timer, .name = "close"};
-    if (!stream->source.gpu ||
-        task_start(&stream->closing, &stream->source.engine->mailbox, &ignored) < 0) {
-        close_gpu(&stream->closing);
+    stream->closing = (struct task){.run = close_slowly, .finish = close_timer, .name = "close"};
+    if (task_start(&stream->closing, &stream->source.engine->mailbox, &ignored) < 0) {
+        close_slowly(&stream->closing);
         close_timer(&stream->closing);
     }
 }
@@ -128,6 +129,8 @@ void stream_close(struct stream *stream)
 {
     stream->outbox = NULL;
     list_remove(&stream->link);
+    if (stream->state == STREAM_OPEN)
+        twins_update(stream);
     uv_timer_stop(&stream->timer);
     end_request(stream);
     free_when_quiet(stream);
@@ -361,6 +364,8 @@ static int begin_batch(struct stream *stream, unsigned slot, struct error *err)
     request->users++;
     request->samples_begun += count;
     request->batches_begun++;
+    stream->progress = progress_of(&request->order, request->samples_begun);
+    twins_update(stream);
     stream->in_flight++;
     stream->source.engine->batches_in_flight++;
     pool_submit(pool, &stream->share, &batch->work);
@@ -470,6 +475,7 @@ struct stream *stream_new(struct engine *engine, struct outbox *outbox)
         return NULL;
     stream->source.engine = engine;
     stream->source.root_fd = -1;
+    stream->source.reuse = &stream->reuse;
     stream->outbox = outbox;
     stream->patience_ms = FIRST_PATIENCE_MS;
     share_init(&stream->share);

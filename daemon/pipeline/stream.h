@@ -6,6 +6,7 @@
 #include "daemon/output/outbox.h"
 #include "daemon/output/ring.h"
 #include "daemon/pipeline/compute.h"
+#include "daemon/pipeline/twins.h"
 
 enum stream_state {
     STREAM_UNOPENED,
@@ -18,6 +19,8 @@ struct stream {
     struct share share;
     struct ring ring;
     struct compute compute;
+    struct reuse reuse;
+    struct progress progress;
     uint32_t batch_size;
     unsigned slot_limit;
 

@@ -48,9 +48,13 @@ static int make_sample(struct trial *trial, uint32_t i, const struct pieces *pie
 {
     struct arena_mark mark = trial->arena.top;
     struct decoder decoder = decoder_of(trial, i % TRIAL_IMAGES);
-    int result =
-        decoder_open(&decoder, err)
-            ?: plan_run(&trial->plan, &decoder, &(struct draws){.position = i}, pieces, NULL, err);
+    int result = decoder_open(&decoder, err);
+    if (result == 0) {
+        struct canvas canvas;
+        canvas_init(&canvas, &decoder, false);
+        canvas.pieces = pieces;
+        result = plan_run(&trial->plan, &canvas, 0, &(struct draws){.position = i}, err);
+    }
     decoder_close(&decoder);
     arena_rewind(&trial->arena, mark);
     if (result == 0 && pieces->ingredient && !pieces->script)

@@ -35,6 +35,16 @@ static void describe_compute(json_object *object, const struct stream *stream)
     add_count(kernels, "no_room", compute->samples[ROUTE_NO_ROOM]);
 }
 
+static void describe_reuse(json_object *object, const struct reuse *reuse)
+{
+    static const char *const names[] = {"auto", "none", "memory", "disk"};
+    add_text(object, "cache", names[reuse->mode]);
+    json_object *hits = add(object, "hits", json_object_new_object());
+    for (enum shelf_kind kind = 0; kind < SHELF_KINDS; kind++)
+        add_count(hits, shelf_kind_name(kind), reuse->hits[kind]);
+    add_count(object, "misses", reuse->misses);
+}
+
 static json_object *describe_stream(const struct stream *stream)
 {
     struct ring_census census = ring_count(&stream->ring);
@@ -53,6 +63,7 @@ static json_object *describe_stream(const struct stream *stream)
     add_count(object, "ring_bytes", census.bytes);
     describe_transport(object, stream);
     describe_compute(object, stream);
+    describe_reuse(object, &stream->reuse);
     return object;
 }
 
@@ -72,6 +83,7 @@ static void describe_machine(json_object *status, struct server *server)
     add_count(memory, "limit", engine->budget.limit);
     add_count(memory, "rings", budget_used(&engine->budget, BUDGET_RINGS));
     add_count(memory, "work", budget_used(&engine->budget, BUDGET_WORK));
+    add_count(memory, "caches", budget_used(&engine->budget, BUDGET_CACHES));
 }
 
 /* The sum over all workers of one counter. */

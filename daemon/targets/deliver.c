@@ -99,19 +99,20 @@ static int write_all(const struct targets *targets, const struct source *source,
 }
 
 int deliver_with_targets(const struct source *source, struct worker *worker,
-                         const struct sample *sample, struct decoder *decoder,
-                         const struct pieces *pieces, struct error *err)
+                         const struct sample *sample, struct canvas *canvas, struct error *err)
 {
     __attribute__((cleanup(targets_clear))) struct targets targets;
-    struct size size = {decoder->width, decoder->height};
+    const struct pieces *pieces = canvas->pieces;
+    struct decoder *decoder = canvas->decoder;
+    canvas->follower = &targets.follower;
     struct arena_mark mark = worker->arena.top;
     err->code = ERROR_NONE;
-    if (targets_begin(&targets, &source->annotations, sample->index, size, pieces->budget, err) <
-            0 ||
-        plan_run(&source->plan, decoder, &sample->draws, pieces, &targets.follower, err) < 0 ||
-        err->code != ERROR_NONE)
+    if (targets_begin(&targets, &source->annotations, sample->index, canvas->original,
+                      pieces->budget, err) < 0 ||
+        plan_run(&source->plan, canvas, 0, &sample->draws, err) < 0 || err->code != ERROR_NONE)
         return -1;
-    decoder_close(decoder);
+    if (decoder)
+        decoder_close(decoder);
     arena_rewind(&worker->arena, mark); /* the masks can have the image's memory */
     targets_end(&targets);
     return write_all(&targets, source, worker, pieces, err);

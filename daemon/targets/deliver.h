@@ -5,5 +5,4 @@
 
 /* plan_run(), and then the pieces of the sample's targets. */
 int deliver_with_targets(const struct source *source, struct worker *worker,
-                         const struct sample *sample, struct decoder *decoder,
-                         const struct pieces *pieces, struct error *err);
+                         const struct sample *sample, struct canvas *canvas, struct error *err);

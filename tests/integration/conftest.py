@@ -12,7 +12,13 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite(
-    "augmenting", "augmenting_geometry", "cuda_machine", "gpu_kernels", "helpers", "torch_loading"
+    "augmenting",
+    "augmenting_geometry",
+    "cuda_machine",
+    "gpu_kernels",
+    "helpers",
+    "reusing",
+    "torch_loading",
 )
 
 import cuda_machine  # noqa: E402

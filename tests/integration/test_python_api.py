@@ -169,12 +169,6 @@ def test_arguments_of_the_wrong_form_need_no_daemon(make, message):
         make()
 
 
-@pytest.mark.parametrize(("name", "value"), [("cache", "disk"), ("cache", "memory")])
-def test_what_the_daemon_cannot_do_is_refused_by_name(dataset, name, value):
-    with pytest.raises(stoker.UnsupportedError, match=name):
-        make_loader(dataset, **{name: value})
-
-
 def test_arguments_may_come_from_numpy_and_pillow(dataset):
     steps = [ops.Resize(np.array([8, 9]), Image.Resampling.BICUBIC), ops.Normalize(np.ones(3), 2)]
     plain = [ops.Resize((8, 9), "bicubic"), ops.Normalize([1, 1, 1], [2])]

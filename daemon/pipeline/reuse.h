@@ -1,0 +1,47 @@
+/* What a stream keeps of its work, and where it looks for work that has been done: its shelves,
+ * their keys, and the choice between them. Any thread, once it is open. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "daemon/cache/disk_cache.h"
+#include "daemon/cache/memory_cache.h"
+#include "proto/wire.h"
+
+struct source;
+
+#define SHELF_NONE SHELF_KINDS
+
+struct reuse {
+    Pb__Cache mode;
+    bool has[SHELF_KINDS];                /* whether it looks for that kind */
+    struct identity recipes[SHELF_KINDS]; /* all that an entry depends on, beside its sample */
+    struct shelf *shelves[SHELF_KINDS];
+    struct disk_shelf *on_disk[SHELF_KINDS]; /* in place of the first three, with cache="disk" */
+    _Atomic bool has_follower;               /* that will want its finished samples */
+
+    /* Sums over the samples that were not found. */
+    struct cost {
+        _Atomic uint64_t samples, bytes, ns;
+    } costs[SHELF_WINDOW];
+
+    _Atomic uint64_t hits[SHELF_KINDS], misses;
+};
+
+/* On the loop thread, once the source has its plan. The second may block, and so may the third. */
+void reuse_init(struct reuse *reuse, const struct source *source, const Pb__OpenStream *open);
+void reuse_open(struct reuse *reuse, const struct source *source);
+void reuse_close(struct reuse *reuse);
+
+/* `draws` has what else a finished sample depends on, or is NULL. */
+struct identity reuse_key(const struct reuse *reuse, enum shelf_kind kind, struct identity sample,
+                          const uint64_t draws[5]);
+
+/* An entry of this kind would have had so many bytes, and saved so much time. */
+void reuse_count(struct reuse *reuse, enum shelf_kind kind, uint64_t bytes, uint64_t ns);
+
+/* What reading a file has lately kept a worker waiting. */
+uint64_t reuse_wait_ns(const struct reuse *reuse);
+
+/* The kind to keep of a sample that was not found, or SHELF_NONE. The GPU takes only files. */
+enum shelf_kind reuse_choose(const struct reuse *reuse, const struct source *source, bool for_gpu);
