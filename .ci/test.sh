@@ -8,7 +8,7 @@ sanitized=("${strict[@]}" -Dgpu_architectures=90 -Doptimization=1 -Ddebug=false 
 
 # These test Python code and give the daemon nothing that the others do not.
 python_side=(coco cuda_selftest distributions doctor huggingface manifests torch_loader torch_parts views)
-threaded=(buffers check determinism gpu_compute index ops_mixing restart slow_mounts trainers webdataset)
+threaded=(buffers caches check determinism gpu_compute index ops_mixing restart sharing slow_mounts trainers webdataset)
 
 export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1${UBSAN_OPTIONS:+:$UBSAN_OPTIONS}
 # A daemon that is stopped in a long job exits without its threads, on purpose.

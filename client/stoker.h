@@ -74,8 +74,7 @@ const char *stoker_error_path(void);
  *   truncated   error | accept
  *   socket      a path; by default $STOKER_SOCKET, else a daemon is found or started
  *
- * The first value is the default. This release's daemon refuses the caches "memory" and
- * "disk". Whatever takes options copies them, and takes NULL for none. */
+ * The first value is the default. Whatever takes options copies them, and takes NULL for none. */
 
 stoker_options *stoker_options_new(void); /* NULL when out of memory */
 stoker_status stoker_options_set(stoker_options *options, const char *name, const char *value);

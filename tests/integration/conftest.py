@@ -123,6 +123,16 @@ def daemon(start_daemon):
 
 
 @pytest.fixture
+def uncached(monkeypatch):
+    """Loaders default to cache="none", for tests of reading and of decoding only the crop."""
+    import stoker
+
+    loaders = [stoker.Loader, *([stoker.torch.DataLoader] if "torch" in sys.modules else [])]
+    for loader in loaders:
+        monkeypatch.setitem(loader.__init__.__kwdefaults__, "cache", "none")
+
+
+@pytest.fixture
 def unsanitized():
     program = Path(helpers.program("stokerd")).read_bytes()
     if b"__asan_init" in program or b"__tsan_init" in program:

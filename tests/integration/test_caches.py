@@ -68,7 +68,7 @@ def test_four_different_trainers_decode_each_file_once(start_daemon, tmp_path):
 
 
 def test_a_cache_that_holds_a_share_of_the_data_hits_that_often(start_daemon, tmp_path):
-    daemon = start_daemon(memory="40M")
+    daemon = start_daemon(memory="28M")
     for number in range(600):
         helpers.save_jpeg(
             tmp_path / "a" / f"{number}.jpg", Image.new("RGB", (200, 200), (number, 0, 0))

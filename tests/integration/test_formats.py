@@ -25,6 +25,8 @@ from format_files import (
 from helpers import make_folder, picture, real_data
 from stoker import ops
 
+pytestmark = pytest.mark.usefixtures("uncached")
+
 NEW_FORMATS = [name for name in MAKERS if name != "JPEG"]
 
 

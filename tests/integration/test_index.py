@@ -32,6 +32,8 @@ from helpers import (
 )
 from stoker import ops
 
+pytestmark = pytest.mark.usefixtures("uncached")
+
 TRAINING = [ops.RandomResizedCrop(48, scale=(0.01, 1)), ops.RandomHorizontalFlip()]
 
 

@@ -15,6 +15,8 @@ from helpers import decode, images_of, picture, real_data, save_jpeg
 from stoker import ops
 from test_index import epoch, loader, paths, settle, start_on
 
+pytestmark = pytest.mark.usefixtures("uncached")
+
 
 @pytest.fixture(scope="module")
 def kinds(tmp_path_factory):

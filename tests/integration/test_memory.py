@@ -15,6 +15,8 @@ import stoker
 from helpers import wait_until
 from stoker import ops
 
+pytestmark = pytest.mark.usefixtures("uncached")
+
 MIB = 2**20
 TRAINING = [
     ops.RandomResizedCrop(224),

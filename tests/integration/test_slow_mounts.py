@@ -11,6 +11,8 @@ import helpers
 import stoker
 from stoker import ops
 
+pytestmark = pytest.mark.usefixtures("uncached")
+
 STEPS = [ops.RandomResizedCrop(32), ops.RandomHorizontalFlip()]
 READS_PER_MOUNT = 256
 

@@ -17,6 +17,8 @@ import helpers
 import stoker
 from helpers import many_links, wait_until
 
+pytestmark = pytest.mark.usefixtures("uncached")
+
 TRAINER = [sys.executable, str(Path(__file__).with_name("trainer.py"))]
 
 

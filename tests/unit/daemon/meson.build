@@ -2,7 +2,7 @@ test(
   'daemon',
   executable(
     'daemon_test',
-    ['balance.c', 'draws.c', 'machine.c', 'memory.c', 'pad.c', 'pool.c', 'suite.c', 'text.c'],
+    ['balance.c', 'draws.c', 'machine.c', 'memory.c', 'memory_cache.c', 'pad.c', 'pool.c', 'suite.c', 'text.c'],
     dependencies: [check, daemon],
   ),
   suite: 'threads',

@@ -3,5 +3,5 @@
 int main(void)
 {
     return RUN_CASES("daemon", balance_case(), draws_case(), machine_case(), memory_case(),
-                     pad_case(), pool_case(), text_case());
+                     memory_cache_case(), pad_case(), pool_case(), text_case());
 }

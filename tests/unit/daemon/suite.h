@@ -7,6 +7,7 @@ TCase *balance_case(void);
 TCase *draws_case(void);
 TCase *machine_case(void);
 TCase *memory_case(void);
+TCase *memory_cache_case(void);
 TCase *pad_case(void);
 TCase *pool_case(void);
 TCase *text_case(void);

@@ -1,0 +1,146 @@
+"""What sharing and the prefix cache save.
+
+    ./run bench-reuse FOLDER
+
+`./run bench FOLDER --variant cache=memory` races the cache of pixels against the DataLoader.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import workloads
+from contenders import BUILDS
+
+BUILD = BUILDS / os.environ.get("STOKER_BENCH", "bench-gcc")
+sys.path.insert(0, str(BUILD / "client" / "python"))
+
+import stoker  # noqa: E402
+from stoker import recipes  # noqa: E402
+
+BATCH_SIZE = 64
+STEP = 0.08  # seconds, so that a trainer takes 800 images a second
+
+# Each trainer's delay and step.
+SWEEPS = {
+    "four, as fast as they can": [(0, 0)] * 4,
+    "four, with equal steps": [(0, STEP)] * 4,
+    "four, started 2 s apart": [(2 * n, STEP) for n in range(4)],
+    "four, with steps 10% apart": [(0, STEP * 1.1**n) for n in range(4)],
+    "four, with both": [(2 * n, STEP * 1.1**n) for n in range(4)],
+}
+
+
+def stokerctl(*arguments: object) -> bytes:
+    command = [BUILD / "stokerctl", *map(str, arguments)]
+    return subprocess.check_output(command, stderr=subprocess.DEVNULL)
+
+
+@contextlib.contextmanager
+def new_daemon(*flags: str) -> Iterator[int]:
+    with subprocess.Popen([BUILD / "stokerd", *flags], stderr=subprocess.PIPE) as daemon:
+        try:
+            daemon.stderr.readline()
+            yield daemon.pid
+        finally:
+            daemon.terminate()
+
+
+def sweep(data: Path, trainers: list[tuple[float, float]], epochs: int) -> tuple[float, float]:
+    """The daemon's CPU seconds, and the share of samples that came from the window."""
+
+    def train(delay: float, step: float) -> stoker.Loader:
+        time.sleep(delay)
+        options = {"batch_size": BATCH_SIZE, "shuffle": True, "cache": "none"}
+        loader = stoker.Loader(dataset, recipes.imagenet_train(), **options)
+        for _ in range(epochs):
+            for _ in loader:
+                time.sleep(step)
+        return loader
+
+    with new_daemon() as pid, ThreadPoolExecutor(len(trainers)) as pool:
+        dataset = stoker.ImageFolder(data)
+        loaders = list(pool.map(train, *zip(*trainers)))
+        seconds = time.clock_gettime(~pid << 3 | 2)
+        streams = json.loads(stokerctl("status", "--json"))["streams"]
+        for loader in loaders:
+            loader.close()
+    return seconds, sum(each["hits"]["window"] for each in streams) / sum(
+        each["samples"] for each in streams
+    )
+
+
+def report_sweeps(data: Path, arguments: argparse.Namespace) -> None:
+    print("| Trainers | Daemon's CPU, times one trainer's | Hits, of at most 75% |\n|---|---|---|")
+    for name, trainers in SWEEPS.items():
+        rounds = [
+            (
+                sweep(data, trainers[:1], arguments.epochs)[0],
+                *sweep(data, trainers, arguments.epochs),
+            )
+            for _ in range(arguments.rounds)
+        ]
+        ratio = statistics.median(four / one for one, four, _ in rounds)
+        print(
+            f"| {name} | {ratio:.2f} | {statistics.median(each[2] for each in rounds):.0%} |",
+            flush=True,
+        )
+
+
+def report_validation(data: Path) -> None:
+    """One worker against one thread's memcpy, from as much memory into as few batches."""
+    with new_daemon("--threads", "1"):
+        dataset = stoker.ImageFolder(data)
+        with stoker.Loader(dataset, recipes.imagenet_eval(), batch_size=BATCH_SIZE) as loader:
+            outputs = [np.array(batch.images) for batch in loader]
+            slots = [np.ones_like(outputs[0]) for _ in range(4)]
+            ours, copies = [], []
+            for _ in range(9):
+                start = time.perf_counter()
+                for _ in loader:
+                    pass
+                ours.append(time.perf_counter() - start)
+                start = time.perf_counter()
+                for number, output in enumerate(outputs):
+                    slots[number % 4][: len(output)] = output
+                copies.append(time.perf_counter() - start)
+    rates = [len(dataset) / statistics.median(each) for each in (ours, copies)]
+    print(
+        f"A cached validation epoch on one thread: {rates[0]:,.0f} images/s, {rates[0] / rates[1]:.2f} of memcpy's {rates[1]:,.0f}\n",
+        flush=True,
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./run bench-reuse", description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path, help="photos to copy")
+    parser.add_argument("--files", type=int, default=4096)
+    parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=1)
+    arguments = parser.parse_args()
+    if not (photos := workloads.find_photos(arguments.folder)):
+        parser.error(f"{arguments.folder} has no JPEG files")
+    with tempfile.TemporaryDirectory(prefix="stoker-", dir="/dev/shm") as folder:
+        os.environ.update(STOKER_SOCKET=f"{folder}/socket", STOKER_CACHE_DIR=f"{folder}/cache")
+        data = Path(folder, "data")
+        workloads.copy_into_classes(photos, arguments.files, data)
+        with new_daemon():
+            stokerctl("index", data)
+        report_validation(data)
+        report_sweeps(data, arguments)
+
+
+if __name__ == "__main__":
+    main()
