@@ -118,7 +118,8 @@ def report_validation(data: Path) -> None:
                 copies.append(time.perf_counter() - start)
     rates = [len(dataset) / statistics.median(each) for each in (ours, copies)]
     print(
-        f"A cached validation epoch on one thread: {rates[0]:,.0f} images/s, {rates[0] / rates[1]:.2f} of memcpy's {rates[1]:,.0f}\n",
+        f"A cached validation epoch on one thread: {rates[0]:,.0f} images/s, "
+        f"{rates[0] / rates[1]:.2f} of memcpy's {rates[1]:,.0f}\n",
         flush=True,
     )
 

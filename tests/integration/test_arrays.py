@@ -73,6 +73,7 @@ def test_the_pixels_are_copied_and_count_in_the_fingerprint(daemon):
         dataset.path(0)
 
 
+@pytest.mark.usefixtures("uncached")
 def test_jpegs_in_memory_equal_their_files_at_every_visit(daemon, folder):
     files = stoker.ImageFolder(folder)
     dataset = stoker.Arrays([files._open(index).read() for index in range(50)], files.targets)

@@ -14,7 +14,7 @@ from helpers import MEAN, STD, images_of, picture, stokerctl
 from stoker import ops
 from stoker.torch import DataLoader
 
-pytestmark = pytest.mark.usefixtures("daemon")
+pytestmark = pytest.mark.usefixtures("daemon", "uncached")
 
 
 def some_files():

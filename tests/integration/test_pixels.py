@@ -15,7 +15,7 @@ from draws import Draws
 from helpers import MEAN, STD, decode, picture, save_jpeg
 from stoker import ops
 
-pytestmark = pytest.mark.usefixtures("daemon")
+pytestmark = pytest.mark.usefixtures("daemon", "uncached")
 
 FILTERS = ["nearest", "bilinear", "bicubic", "lanczos"]
 PADDING_MODES = ["constant", "edge", "reflect", "symmetric"]

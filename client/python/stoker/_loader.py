@@ -52,7 +52,7 @@ class Loader:
         on_error: "raise" a SampleError for a bad file, or "replace" it and warn.
         compute: who decodes and augments a GPU's batches: "cpu", "gpu", or "auto" for the CPUs
             and as much of the GPU as makes training faster. The bytes are the same.
-        cache: "auto" or "none". With both, every epoch decodes the files.
+        cache: "auto", "memory" or "disk" to keep decoded images between epochs, or "none".
         decode: "exact", or "fast" to decode photos far larger than their output at reduced size.
         color: "rgb", "bgr", or "gray" for one channel. Per-channel arguments follow it.
         exif_orientation: turn images upright first, as PIL.ImageOps.exif_transpose() does.
