@@ -59,6 +59,14 @@ struct index_report index_store_report(struct index_store *store)
     return report;
 }
 
+void index_store_unmap_pages(struct index_store *store)
+{
+    if (!store->mapped)
+        return;
+    madvise(store->log.data, store->log.size, MADV_DONTNEED);
+    madvise(store->table.data, store->table.size, MADV_DONTNEED);
+}
+
 /* Never 0, so that no slot in use is. Its low bits choose the bucket. */
 static uint64_t tag_of(struct identity identity)
 {

@@ -53,6 +53,9 @@ void index_store_init(struct index_store *store, struct index_settings settings)
 void index_store_clear(struct index_store *store);
 struct index_report index_store_report(struct index_store *store);
 
+/* Takes the files' pages out of this process's resident memory. They stay in the page cache. */
+void index_store_unmap_pages(struct index_store *store);
+
 struct index_find {
     uint64_t place, checksum;
     uint32_t size;

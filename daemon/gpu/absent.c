@@ -13,6 +13,12 @@ void gpu_ring_close(struct gpu_ring *ring)
     (void)ring;
 }
 
+const char *gpu_ring_address(const struct gpu_ring *ring)
+{
+    (void)ring;
+    abort();
+}
+
 struct gpu_bytes gpu_ring_bytes(const struct gpu_ring *ring)
 {
     (void)ring;

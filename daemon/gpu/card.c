@@ -58,6 +58,17 @@ static int find_device(const struct gpu_id *wanted, CUdevice *device, struct err
     return error_set(err, ERROR_DEVICE, "the daemon cannot see %s", gpu_label(wanted).text);
 }
 
+static void find_address(struct card *card, CUdevice device)
+{
+    struct error unknown;
+    int domain, bus, slot;
+    if (CUDA(&unknown, cuDeviceGetAttribute, &domain, CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID, device) ==
+            0 &&
+        CUDA(&unknown, cuDeviceGetAttribute, &bus, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, device) == 0 &&
+        CUDA(&unknown, cuDeviceGetAttribute, &slot, CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID, device) == 0)
+        snprintf(card->address, sizeof(card->address), "%04x:%02x:%02x.0", domain, bus, slot);
+}
+
 static void *run_card(void *argument)
 {
     struct card *card = argument;
@@ -86,6 +97,7 @@ static int open_card(struct card *card, struct error *err)
     if (check_note(card, err) < 0 || find_device(&card->id, &device, err) < 0 ||
         cuda_check_sharing(device, err) < 0 || context_open(&card->context, device, err) < 0)
         return -1;
+    find_address(card, device);
     int failure = pthread_create(&card->thread, NULL, run_card, card);
     if (!failure)
         return 0;

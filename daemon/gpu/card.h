@@ -15,6 +15,7 @@ struct card {
 
     pthread_mutex_t opening; /* held while the context is made, which takes up to seconds */
     struct context context;
+    char address[32]; /* on the PCI bus, or "" */
     pthread_t thread;
     struct module module; /* that thread's */
 

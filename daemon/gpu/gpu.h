@@ -21,6 +21,9 @@ struct gpu_ring *gpu_ring_open(const struct gpu_id *id, const char *notes, struc
 /* No upload may be under way. Slots that a client has imported stay its own. Takes NULL. */
 void gpu_ring_close(struct gpu_ring *ring);
 
+/* Of its GPU on the PCI bus, as sysfs names it; or "". */
+const char *gpu_ring_address(const struct gpu_ring *ring);
+
 /* What it has on the GPU. */
 struct gpu_bytes {
     uint64_t slots, scratch;

@@ -159,6 +159,11 @@ int gpu_ring_take_slot(struct gpu_ring *ring, unsigned slot, uint64_t *size)
     return take_fd(&ring->slots[slot].unsent_fd);
 }
 
+const char *gpu_ring_address(const struct gpu_ring *ring)
+{
+    return ring->card->address;
+}
+
 struct gpu_bytes gpu_ring_bytes(const struct gpu_ring *ring)
 {
     return (struct gpu_bytes){ring->bytes, ring->scratch_bytes};

@@ -2,9 +2,11 @@
 
 #include <assert.h>
 
-int ring_init(struct ring *ring, struct mailbox *mailbox, struct error *err)
+#include "daemon/system/numa.h"
+
+int ring_init(struct ring *ring, struct mailbox *mailbox, int node, struct error *err)
 {
-    *ring = (struct ring){.mailbox = mailbox};
+    *ring = (struct ring){.mailbox = mailbox, .node = node};
     AUTO_CLOSE int fd = memfd_new_writable("stoker-tickets", sizeof(struct tickets), err);
     if (fd < 0 || memfd_map_writable(fd, &ring->tickets, err) < 0)
         return -1;
@@ -66,6 +68,7 @@ int ring_provide(struct ring *ring, unsigned number, struct budget *budget, uint
     if (!(slot->memory = slot_memory_new(budget, bytes, err)))
         return -1;
     slot->bytes = slot->memory->host.size;
+    numa_prefer(slot->memory->host.data, slot->bytes, ring->node);
     return 0;
 }
 
@@ -112,9 +115,17 @@ int ring_release(struct ring *ring, uint32_t slot, bool retire, struct error *er
     return 0;
 }
 
+void ring_shed(struct ring *ring, unsigned count)
+{
+    for (unsigned i = MAX_SLOTS; i-- > 0 && count > 0;) {
+        if (ring->slots[i].state == SLOT_FREE && ring->slots[i].memory) {
+            drop_memory(ring, &ring->slots[i], true);
+            count--;
+        }
+    }
+}
+
 void ring_trim(struct ring *ring)
 {
-    for (struct slot *slot = ring->slots; slot < ring->slots + MAX_SLOTS; slot++)
-        if (slot->state == SLOT_FREE)
-            drop_memory(ring, slot, true);
+    ring_shed(ring, MAX_SLOTS);
 }

@@ -26,6 +26,7 @@ struct ring {
     struct mailbox *mailbox;
     struct mapping tickets;
     uint64_t last_ticket;
+    int node; /* where its memory should lie, or NO_NODE */
     struct slot slots[MAX_SLOTS];
 };
 
@@ -35,7 +36,7 @@ struct ring_census {
 };
 
 /* Returns the descriptor of the tickets. */
-int ring_init(struct ring *ring, struct mailbox *mailbox, struct error *err);
+int ring_init(struct ring *ring, struct mailbox *mailbox, int node, struct error *err);
 
 /* No slot may be filling. Batches that the client holds stay readable. */
 void ring_clear(struct ring *ring);
@@ -63,3 +64,6 @@ int ring_release(struct ring *ring, uint32_t slot, bool retire, struct error *er
 
 /* Gives the memory of free slots back to the system. */
 void ring_trim(struct ring *ring);
+
+/* The same for at most `count` of them. */
+void ring_shed(struct ring *ring, unsigned count);

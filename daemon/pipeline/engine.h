@@ -18,6 +18,7 @@ struct engine {
     struct index_store index;
     struct disk_cache *disk_cache;
     struct budget budget;
+    struct steward steward;
     struct memory_cache memory_cache;
     struct mailbox mailbox;
 

@@ -7,31 +7,49 @@
 #include <sys/vfs.h>
 
 #include "daemon/pipeline/batch.h"
+#include "daemon/pipeline/prefetch.h"
 
 struct opening {
     struct task task;
     struct stream *stream;
+    int node;
     struct error error;
 };
 
-static int check_batch_size(const struct stream *stream, struct error *err)
+static int check_fit(const struct stream *stream, uint64_t room, const char *whose,
+                     const char *remedy, struct error *err)
 {
     const struct plan *plan = &stream->source.plan;
-    if (stream->batch_size < 1 || stream->batch_size > MAX_BATCH_SIZE)
-        return error_set(err, ERROR_ARGUMENT, "batch_size must be 1 to %d, not %u", MAX_BATCH_SIZE,
-                         stream->batch_size);
     uint64_t sample = outputs_bytes(&plan->outputs, 1) + plan->mixer.bytes_each;
-    uint64_t room = budget_ring_limit(&stream->source.engine->budget);
     room -= room % getpagesize();
     uint64_t bytes = round_up(outputs_bytes(&plan->outputs, stream->batch_size), getpagesize()) +
                      stream->batch_size * plan->mixer.bytes_each;
     if (bytes > room)
         return error_set(err, ERROR_MEMORY,
-                         "a batch of %u takes %.1f MiB, and the daemon has %.1f MiB for batches; "
-                         "use a batch_size of at most %" PRIu64
-                         ", or start stokerd with a larger --memory",
-                         stream->batch_size, in_mib(bytes), in_mib(room), room / sample);
+                         "a batch of %u takes %.1f MiB, and %s %.1f MiB for batches; "
+                         "use a batch_size of at most %" PRIu64 ", or %s",
+                         stream->batch_size, in_mib(bytes), whose, in_mib(room), room / sample,
+                         remedy);
     return 0;
+}
+
+/* Caches would make way, and other streams would take turns. */
+static int check_free_memory(const struct stream *stream, struct error *err)
+{
+    struct engine *engine = stream->source.engine;
+    struct budget_report memory = budget_report(&engine->budget);
+    uint64_t room = machine_measure(engine->steward.top).available + memory.used[BUDGET_CACHES] +
+                    memory.used[BUDGET_RINGS];
+    return check_fit(stream, room, "the machine or its cgroup has only", "free some memory", err);
+}
+
+static int check_batch_size(const struct stream *stream, struct error *err)
+{
+    if (stream->batch_size < 1 || stream->batch_size > MAX_BATCH_SIZE)
+        return error_set(err, ERROR_ARGUMENT, "batch_size must be 1 to %d, not %u", MAX_BATCH_SIZE,
+                         stream->batch_size);
+    return check_fit(stream, budget_ring_limit(&stream->source.engine->budget), "the daemon has",
+                     "start stokerd with a larger --memory", err);
 }
 
 static void read_command(pid_t pid, char *command, size_t size)
@@ -67,6 +85,8 @@ static void look_around(struct task *task)
     struct opening *opening = CONTAINER_OF(task, struct opening, task);
     struct stream *stream = opening->stream;
     read_command(stream->pid, stream->command, sizeof(stream->command));
+    if (check_free_memory(stream, &opening->error) < 0)
+        return;
     stream->source.root_fd = root_open(&stream->source.root, &opening->error);
     if (stream->source.root_fd >= 0)
         reuse_open(&stream->reuse, &stream->source);
@@ -75,6 +95,10 @@ static void look_around(struct task *task)
         stream->upload_reason.code == ERROR_NONE)
         stream->source.gpu =
             gpu_ring_open(&stream->gpu_id, stream->source.engine->notes, &stream->upload_reason);
+    const struct engine *engine = stream->source.engine;
+    opening->node = stream->source.gpu ? numa_node_of(&engine->pool.numa, engine->steward.top,
+                                                      gpu_ring_address(stream->source.gpu))
+                                       : NO_NODE;
 }
 
 static void answer(struct task *task)
@@ -89,13 +113,16 @@ static void answer(struct task *task)
     }
     int tickets = -1;
     if (opening->error.code != ERROR_NONE ||
-        (tickets = ring_init(&stream->ring, &engine->mailbox, &opening->error)) < 0) {
+        (tickets = ring_init(&stream->ring, &engine->mailbox, opening->node, &opening->error)) <
+            0) {
         outbox_fail(stream->outbox, &opening->error, 0);
         return;
     }
     stream->state = STREAM_OPEN;
     compute_begin(&stream->compute, &stream->source, stream->batch_size);
     stream->share.mount = stream->source.root.device;
+    pool_set_node(&engine->pool, &stream->share, opening->node);
+    prefetch_review(stream);
     stream->id = ++engine->streams_opened;
     list_append(&engine->streams, &stream->link);
     Pb__StreamOpened opened = PB__STREAM_OPENED__INIT;

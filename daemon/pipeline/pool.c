@@ -21,15 +21,17 @@ void pool_init(struct pool *pool, struct budget *budget, struct mailbox *mailbox
     *pool = (struct pool){.budget = budget,
                           .mailbox = mailbox,
                           .use_io_uring = use_io_uring,
-                          .lock = PTHREAD_MUTEX_INITIALIZER,
-                          .wake = PTHREAD_COND_INITIALIZER};
+                          .standing_arenas = MAX_THREADS,
+                          .lock = PTHREAD_MUTEX_INITIALIZER};
+    for (size_t i = 0; i < COUNT_OF(pool->wake); i++)
+        pthread_cond_init(&pool->wake[i], NULL);
     list_init(&pool->shares);
     uv_timer_init(mailbox->bell.loop, &pool->timer);
 }
 
 void share_init(struct share *share)
 {
-    *share = (struct share){0};
+    *share = (struct share){.node = NO_NODE};
     list_init(&share->link);
     list_init(&share->queue);
     list_init(&share->waiters);
@@ -39,7 +41,8 @@ void share_init(struct share *share)
 static int start_thread(struct pool *pool, struct worker *worker, struct error *err)
 {
     bool regular = worker->number < pool->active;
-    if (arena_init(&worker->arena, pool->budget, regular ? ARENA_STANDING : 0, err) < 0)
+    bool standing = regular && worker->number < pool->standing_arenas;
+    if (arena_init(&worker->arena, pool->budget, standing ? ARENA_STANDING : 0, err) < 0)
         return -1;
     reader_init(&worker->reader, pool->use_io_uring);
     worker->ended = false;
@@ -70,8 +73,10 @@ static int add_worker(struct pool *pool, struct error *err)
     struct worker *worker = aligned_alloc(_Alignof(struct worker), sizeof(*worker));
     if (!worker)
         return error_no_memory(err);
-    *worker =
-        (struct worker){.granted = PTHREAD_COND_INITIALIZER, .pool = pool, .number = pool->started};
+    *worker = (struct worker){.granted = PTHREAD_COND_INITIALIZER,
+                              .home = NO_NODE,
+                              .pool = pool,
+                              .number = pool->started};
     pool->workers[pool->started++] = worker;
     return 0;
 }
@@ -88,7 +93,7 @@ static void set_wanted(struct pool *pool, unsigned wanted)
 {
     pthread_mutex_lock(&pool->lock);
     pool->wanted = wanted;
-    pthread_cond_broadcast(&pool->wake);
+    wake_all_workers(pool);
     pthread_mutex_unlock(&pool->lock);
 }
 
@@ -118,12 +123,13 @@ int pool_resize(struct pool *pool, unsigned threads, const cpu_set_t *cpus, stru
     pool->free_cores += (int)threads - (int)pool->active;
     pool->active = threads;
     hand_out_cores(pool);
-    /* Under the lock, because a thread that has ended has no affinity to set. */
-    for (unsigned i = 0; i < pool->started; i++)
-        if (pool->workers[i]->joinable && !pool->workers[i]->ended)
-            pthread_setaffinity_np(pool->workers[i]->thread, sizeof(*cpus), cpus);
     pthread_mutex_unlock(&pool->lock);
-    return want_workers(pool, threads, err);
+    int result = want_workers(pool, threads, err);
+    pthread_mutex_lock(&pool->lock);
+    pool->cpus = *cpus;
+    place_workers(pool);
+    pthread_mutex_unlock(&pool->lock);
+    return result;
 }
 
 void pool_stop(struct pool *pool)
@@ -214,7 +220,7 @@ static unsigned set_depths(struct pool *pool)
         needed += depth ? MAX(depth, share->running) : 0;
     }
     if (deeper)
-        pthread_cond_broadcast(&pool->wake);
+        wake_all_workers(pool);
     return MIN(needed, MAX_WORKERS);
 }
 
@@ -228,6 +234,8 @@ static void tend(uv_timer_t *timer)
     bool idle = list_empty(&pool->shares);
     pthread_mutex_unlock(&pool->lock);
 
+    if (!idle && pool->steward)
+        steward_stir(pool->steward);
     if (needed >= pool->wanted || now_ms() - pool->needed_at > LINGER_MS) {
         struct error fewer_will_do;
         pool->needed_at = now_ms();
@@ -248,9 +256,11 @@ void pool_submit(struct pool *pool, struct share *share, struct work *work)
     work->share = share;
     list_append(&share->queue, &work->link);
     uint64_t jobs = MIN(divide_up(work->count, work->job_size), pool->wanted);
+    bool anywhere = may_serve_anywhere(pool, share);
     pthread_mutex_unlock(&pool->lock);
-    while (jobs-- > 0)
-        pthread_cond_signal(&pool->wake);
+    wake_workers(pool, anywhere ? NO_NODE : share->node, jobs);
+    if (pool->steward)
+        steward_stir(pool->steward);
     if (!uv_is_active((uv_handle_t *)&pool->timer))
         uv_timer_start(&pool->timer, tend, TEND_MS, TEND_MS);
 }

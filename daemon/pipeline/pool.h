@@ -14,6 +14,8 @@
 #include "daemon/io/reader.h"
 #include "daemon/system/arena.h"
 #include "daemon/system/mailbox.h"
+#include "daemon/system/numa.h"
+#include "daemon/system/steward.h"
 
 #define MAX_THREADS 1024
 #define MAX_WORKERS (2 * MAX_THREADS) /* those that wait for files included */
@@ -39,6 +41,7 @@ struct worker {
     pthread_cond_t granted;
     bool ended;
     pid_t tid;
+    int home; /* the NUMA node that it is bound to, or NO_NODE */
 
     struct pool *pool;
     unsigned number;
@@ -59,6 +62,7 @@ struct share {
     /* Written by the loop thread alone, which may read them without the lock. */
     uint64_t mount; /* shares with the same one divide its allowance of reads */
     bool on_tmpfs;  /* never changes once it has work */
+    int node;       /* of its GPU, or NO_NODE */
     unsigned depth; /* on a slow mount, how many jobs may run at once; else 0 */
 };
 
@@ -82,6 +86,11 @@ struct pool {
     struct mailbox *mailbox;
     bool use_io_uring;
 
+    /* These may be set before the first pool_resize(). */
+    struct steward *steward;  /* is told when there is work */
+    unsigned standing_arenas; /* workers from this number on have none */
+    struct numa numa;
+
     /* Loop thread only. */
     struct worker *workers[MAX_WORKERS];
     unsigned started; /* how many of those exist, with a thread or without */
@@ -89,7 +98,9 @@ struct pool {
     int64_t needed_at; /* when all of the wanted workers were last needed */
 
     pthread_mutex_t lock;
-    pthread_cond_t wake;
+    pthread_cond_t wake[1 + MAX_NODES]; /* for the workers of each home */
+    cpu_set_t cpus;
+    unsigned node_users[MAX_NODES], node_workers[MAX_NODES];
     struct list shares;
     int64_t clock; /* of the share that was last chosen */
     int free_cores;
@@ -109,6 +120,9 @@ int pool_resize(struct pool *pool, unsigned threads, const cpu_set_t *cpus, stru
 void pool_stop(struct pool *pool);
 
 void share_init(struct share *share);
+
+/* The share's jobs run on that node, unless they pile up. It must end with NO_NODE. */
+void pool_set_node(struct pool *pool, struct share *share, int node);
 
 /* The size of job for a work of `count` items, and how many items keep the share's workers busy. */
 uint32_t pool_job_size(const struct pool *pool, const struct share *share, uint32_t count);

@@ -1,12 +1,12 @@
 #include "daemon/pipeline/stream.h"
 
 #include "daemon/pipeline/announce.h"
+#include "daemon/pipeline/prefetch.h"
 
 #define FIRST_PATIENCE_MS 5000
 #define MAX_PATIENCE_MS 320000
 #define IDLE_UNDER_PRESSURE_MS 1000 /* the patience of all streams while one is starved */
 #define SCARCE_RETRY_MS 20
-#define GPU_BYTES_AHEAD (256 * MIB)
 #define GIVE_WAY_MS 1000
 #define STARVED_LIMIT_MS 10000
 
@@ -27,21 +27,6 @@ static void request_unref(struct request *request)
         order_clear(&request->order);
         free(request);
     }
-}
-
-/* Enough to keep the workers busy, beside the batch that the trainer is using and the
- * one that it is about to let go of. Never lowered, since the client counts on what it was told. */
-static void raise_slot_limit(struct stream *stream)
-{
-    uint64_t samples = pool_appetite(&stream->source.engine->pool, &stream->share);
-    uint64_t ahead = MIN(divide_up(samples, stream->batch_size), MAX_SLOTS / 2);
-    const struct plan *plan = &stream->source.plan;
-    uint64_t batch_bytes = outputs_bytes(&plan->outputs, stream->batch_size);
-    if (stream->source.gpu) /* that memory is the model's */
-        ahead = batch_bytes ? MIN(ahead, GPU_BYTES_AHEAD / batch_bytes) : 0;
-    ahead = MAX(ahead, 2);
-    unsigned behind_fences = stream->source.gpu ? 2 : 0;
-    stream->slot_limit = MAX(stream->slot_limit, ahead + 2 + behind_fences);
 }
 
 static void set_starved(struct stream *stream, bool starved)
@@ -132,6 +117,7 @@ void stream_close(struct stream *stream)
     if (stream->state == STREAM_OPEN)
         twins_update(stream);
     uv_timer_stop(&stream->timer);
+    pool_set_node(&stream->source.engine->pool, &stream->share, NO_NODE);
     end_request(stream);
     free_when_quiet(stream);
 }
@@ -186,22 +172,11 @@ static void starve(struct stream *stream, const struct error *err)
     }
 }
 
-/* A client that was promised more might keep the only one, and then wait for the next in vain. */
-static unsigned slots_within_reach(struct stream *stream, uint64_t slot_bytes)
-{
-    struct engine *engine = stream->source.engine;
-    uint64_t room = budget_ring_limit(&engine->budget) - budget_used(&engine->budget, BUDGET_RINGS);
-    uint64_t more = stream->scarce || engine->starved_streams > 0 ? 0 : room / slot_bytes;
-    if (more > 0 && !outputs_fixed(&stream->source.plan.outputs))
-        more--; /* the pieces wait beside their slot */
-    return MIN(ring_count(&stream->ring).with_memory + more, stream->slot_limit);
-}
-
 static void observe_trainer(struct stream *stream)
 {
     struct balance *balance = &stream->compute.balance;
     if (!balance_observe(balance, clock_ns(CLOCK_MONOTONIC), ring_count(&stream->ring).offered,
-                         stream->slot_limit))
+                         stream->depth_now))
         return;
     LIST_FOR_EACH (at, &stream->source.engine->streams)
         balance_join(&CONTAINER_OF(at, struct stream, link)->compute.balance, balance);
@@ -215,9 +190,10 @@ static void offer(struct stream *stream, struct batch *batch)
     ready.slot = batch->slot;
     if (compute_is_balanced(&stream->compute, stream->source.engine))
         observe_trainer(stream);
+    depth_note_offer(&stream->depth, ring_count(&stream->ring).offered);
     ring_end_filling(&stream->ring, batch->slot, batch->memory);
     ready.ticket = ring_offer(&stream->ring, batch->slot);
-    ready.slots = stream->frugal ? 1 : slots_within_reach(stream, batch->memory->host.size);
+    ready.slots = prefetch_promise(stream, batch->memory->host.size);
     int result =
         announce_batch(stream->outbox, batch, &ready, compute_warning(&stream->compute), &err);
 
@@ -392,11 +368,11 @@ static bool has_more(const struct stream *stream)
 
 static void begin_batches(struct stream *stream)
 {
-    raise_slot_limit(stream);
+    prefetch_review(stream);
     stream->scarce &= !has_more(stream);
     while (has_more(stream)) {
         struct error err;
-        int slot = ring_find_free(&stream->ring, stream->slot_limit);
+        int slot = prefetch_next_slot(stream);
         if (slot < 0)
             return;
         if (begin_batch(stream, slot, &err) < 0) {
@@ -450,6 +426,7 @@ int stream_request(struct stream *stream, const Pb__Request *request, int fd, st
     end_request(stream);
     ring_withdraw(&stream->ring);
     compute_begin_request(&stream->compute);
+    depth_restart(&stream->depth);
     /* A trainer with long steps should not lose its prefetched batches at each one. */
     if (stream->interrupted && request->count > 0)
         stream->patience_ms = MIN(2 * stream->patience_ms, MAX_PATIENCE_MS);

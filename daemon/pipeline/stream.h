@@ -6,6 +6,7 @@
 #include "daemon/output/outbox.h"
 #include "daemon/output/ring.h"
 #include "daemon/pipeline/compute.h"
+#include "daemon/pipeline/depth.h"
 #include "daemon/pipeline/twins.h"
 
 enum stream_state {
@@ -22,7 +23,9 @@ struct stream {
     struct reuse reuse;
     struct progress progress;
     uint32_t batch_size;
-    unsigned slot_limit;
+    struct depth depth;
+    unsigned depth_now;  /* less than the depth that it wants, under memory pressure */
+    unsigned slot_limit; /* the most that ever was: the client may still count on so many */
 
     enum stream_state state;
     struct outbox *outbox; /* NULL once closed; it is freed when nothing is in flight */

@@ -10,24 +10,26 @@ struct job {
     uint32_t first, count;
 };
 
-static bool wants_core(const struct pool *pool, const struct share *share)
+static bool wants_core(const struct pool *pool, const struct share *share, int home)
 {
-    (void)pool;
+    (void)pool, (void)home;
     return !list_empty(&share->waiters);
 }
 
-static bool can_start_job(const struct pool *pool, const struct share *share)
+static bool can_start_job(const struct pool *pool, const struct share *share, int home)
 {
-    return !list_empty(&share->queue) && share->running < (share->depth ?: pool->active);
+    return !list_empty(&share->queue) && share->running < (share->depth ?: pool->active) &&
+           may_serve(pool, share, home);
 }
 
-static struct share *least_served(struct pool *pool,
-                                  bool (*eligible)(const struct pool *, const struct share *))
+static struct share *least_served(struct pool *pool, int home,
+                                  bool (*eligible)(const struct pool *, const struct share *, int))
 {
     struct share *least = NULL;
     LIST_FOR_EACH (at, &pool->shares) {
         struct share *share = CONTAINER_OF(at, struct share, link);
-        if (eligible(pool, share) && (!least || share->clock < least->clock))
+        if (eligible(pool, share, home) &&
+            (!least || clock_seen_from(pool, share, home) < clock_seen_from(pool, least, home)))
             least = share;
     }
     return least;
@@ -35,7 +37,8 @@ static struct share *least_served(struct pool *pool,
 
 void hand_out_cores(struct pool *pool)
 {
-    for (struct share *share; pool->free_cores > 0 && (share = least_served(pool, wants_core));) {
+    for (struct share *share;
+         pool->free_cores > 0 && (share = least_served(pool, NO_NODE, wants_core));) {
         struct worker *worker = CONTAINER_OF(share->waiters.next, struct worker, link);
         pool->clock = MAX(pool->clock, share->clock);
         pool->free_cores--;
@@ -101,7 +104,7 @@ static void end_job(struct worker *worker, struct work *work, int64_t spent)
     worker->has_core = false;
     /* This worker may be about to end, or to prefer another share. */
     if (worker->pool->wanted > worker->pool->active || worker->number >= worker->pool->wanted)
-        pthread_cond_signal(&worker->pool->wake);
+        wake_workers(worker->pool, NO_NODE, 1);
 }
 
 /* Called with the lock held, and lets go of it while the job runs. */
@@ -139,7 +142,7 @@ void *worker_main(void *argument)
     pthread_mutex_lock(&pool->lock);
     worker->tid = (pid_t)syscall(SYS_gettid);
     while (worker->number < pool->wanted) {
-        struct share *share = least_served(pool, can_start_job);
+        struct share *share = least_served(pool, worker->home, can_start_job);
         if (share) {
             run_job(worker, take_job(worker, share), &cpu_before);
         } else if (worker->arena.spare) {
@@ -149,7 +152,7 @@ void *worker_main(void *argument)
             pthread_mutex_lock(&pool->lock);
         } else {
             hand_out_cores(pool);
-            pthread_cond_wait(&pool->wake, &pool->lock);
+            pthread_cond_wait(bell_of(pool, worker->home), &pool->lock);
         }
     }
     hand_out_cores(pool);

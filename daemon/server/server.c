@@ -127,6 +127,25 @@ static int choose_kernels(struct server *server, struct error *err)
     return 0;
 }
 
+static void unmap_index(void *index)
+{
+    index_store_unmap_pages(index);
+}
+
+/* A personal daemon may come to use more CPUs than it starts with. */
+static int watch_memory(struct server *server, struct error *err)
+{
+    struct engine *engine = &server->engine;
+    unsigned cpus = MIN((unsigned)sysconf(_SC_NPROCESSORS_ONLN), server->machine.cpu_quota);
+    engine->pool.standing_arenas =
+        steward_set_aside(&engine->budget, server->config->threads ?: cpus);
+    engine->pool.steward = &engine->steward;
+    engine->steward.budget = &engine->budget;
+    engine->steward.unmap_index = unmap_index;
+    engine->steward.context = &engine->index;
+    return steward_start(&engine->steward, err);
+}
+
 static int start_engine(struct server *server, struct error *err)
 {
     const struct config *config = server->config;
@@ -136,7 +155,8 @@ static int start_engine(struct server *server, struct error *err)
         return error_set(err, ERROR_UNSUPPORTED, "--io: %s", server->io_uring_refusal.message);
     if (choose_kernels(server, err) < 0 || mailbox_init(&engine->mailbox, &server->loop, err) < 0)
         return -1;
-    server->machine = machine_measure("");
+    engine->steward.top = getenv("STOKER_SYSTEM_ROOT") ?: "";
+    server->machine = machine_measure(engine->steward.top);
     engine->notes = server->listener->address.sun_path;
     engine->loop = &server->loop;
     list_init(&engine->streams);
@@ -154,6 +174,9 @@ static int start_engine(struct server *server, struct error *err)
         return error_no_memory(err);
     disk_cache_bound_tables(engine->disk_cache, engine->budget.limit / 16);
     pool_init(&engine->pool, &engine->budget, &engine->mailbox, use_io_uring);
+    numa_read(&engine->pool.numa, engine->steward.top);
+    if (watch_memory(server, err) < 0)
+        return -1;
 
     cpu_set_t cpus;
     if (sched_getaffinity(0, sizeof(cpus), &cpus) < 0)
@@ -197,6 +220,7 @@ static void wind_down(struct server *server)
            server->engine.mailbox.tasks > 0)
         uv_run(&server->loop, UV_RUN_ONCE);
     pool_stop(&server->engine.pool);
+    steward_stop(&server->engine.steward);
     index_store_clear(&server->engine.index);
     disk_cache_free(server->engine.disk_cache);
     uv_walk(&server->loop, close_handle, NULL);

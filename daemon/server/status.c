@@ -11,6 +11,8 @@ static void describe_transport(json_object *object, const struct stream *stream)
     add_text(object, "transport", gpu ? "cuda_ipc" : stream->wants_gpu ? "client_upload" : "host");
     if (stream->upload_reason.code != ERROR_NONE)
         add_text(object, "transport_reason", stream->upload_reason.message);
+    if (stream->share.node != NO_NODE)
+        add_count(object, "numa_node", stream->share.node);
     add_count(object, "gpu_bytes", gpu ? gpu_ring_bytes(gpu).slots : 0);
 }
 
@@ -57,6 +59,7 @@ static json_object *describe_stream(const struct stream *stream)
     add_count(object, "samples", stream->samples);
     add_count(object, "batches", stream->batch_count);
     add_seconds(object, "cpu_seconds", (double)stream->share.cpu_ns / 1e9);
+    add_count(object, "depth", stream->depth_now);
     add_count(object, "slots", census.with_memory);
     add_count(object, "slots_ready", census.offered);
     add_count(object, "slots_held", census.held);
@@ -81,9 +84,12 @@ static void describe_machine(json_object *status, struct server *server)
         add_text(status, "io_reason", server->io_uring_refusal.message);
     json_object *memory = add(status, "memory", json_object_new_object());
     add_count(memory, "limit", engine->budget.limit);
-    add_count(memory, "rings", budget_used(&engine->budget, BUDGET_RINGS));
-    add_count(memory, "work", budget_used(&engine->budget, BUDGET_WORK));
-    add_count(memory, "caches", budget_used(&engine->budget, BUDGET_CACHES));
+    struct budget_report report = budget_report(&engine->budget);
+    add_count(memory, "current_limit", report.current);
+    add_count(memory, "own", report.own);
+    add_count(memory, "rings", report.used[BUDGET_RINGS]);
+    add_count(memory, "work", report.used[BUDGET_WORK]);
+    add_count(memory, "caches", report.used[BUDGET_CACHES]);
 }
 
 /* The sum over all workers of one counter. */

@@ -1,20 +1,42 @@
 #include "daemon/system/budget.h"
 
 #include <assert.h>
+#include <string.h>
 
 #define PATIENCE_MS 30000
+#define LEAST_FOR_USES (64 * MIB)
 
 void budget_init(struct budget *budget, uint64_t limit)
 {
     *budget = (struct budget){.limit = limit,
+                              .current = limit,
                               .patience_ms = PATIENCE_MS,
                               .lock = PTHREAD_MUTEX_INITIALIZER,
                               .changed = PTHREAD_COND_INITIALIZER};
 }
 
+static uint64_t countable(const struct budget *budget, uint64_t own)
+{
+    return MIN(own, budget->limit - MIN(budget->limit, LEAST_FOR_USES));
+}
+
+void budget_set_aside(struct budget *budget, uint64_t bytes)
+{
+    budget->own = budget->set_aside = countable(budget, MIN(bytes, budget->limit / 4));
+}
+
+struct budget_report budget_report(struct budget *budget)
+{
+    pthread_mutex_lock(&budget->lock);
+    struct budget_report report = {.current = budget->current, .own = budget->own};
+    memcpy(report.used, budget->used, sizeof(report.used));
+    pthread_mutex_unlock(&budget->lock);
+    return report;
+}
+
 uint64_t budget_ring_limit(const struct budget *budget)
 {
-    return budget->limit / 4 * 3;
+    return (budget->limit - budget->set_aside) / 4 * 3;
 }
 
 uint64_t budget_used(struct budget *budget, enum budget_use use)
@@ -25,18 +47,31 @@ uint64_t budget_used(struct budget *budget, enum budget_use use)
     return used;
 }
 
-static uint64_t room(const struct budget *budget)
+static uint64_t all_used(const struct budget *budget)
 {
     uint64_t used = 0;
     for (int use = 0; use < BUDGET_USES; use++)
         used += budget->used[use];
-    return budget->limit - used;
+    return used;
+}
+
+static uint64_t room(const struct budget *budget)
+{
+    return budget->limit - budget->set_aside - all_used(budget);
+}
+
+/* By how much `bytes` more would pass the current limit. */
+static uint64_t excess(const struct budget *budget, uint64_t bytes)
+{
+    uint64_t total = budget->own + all_used(budget) + bytes;
+    return total - MIN(total, budget->current);
 }
 
 static uint64_t cache_limit(const struct budget *budget)
 {
-    uint64_t free = room(budget) + budget->used[BUDGET_CACHES];
-    return free - MIN(free, budget->limit / 8);
+    uint64_t others =
+        budget->own + all_used(budget) - budget->used[BUDGET_CACHES] + budget->current / 8;
+    return budget->current - MIN(budget->current, others);
 }
 
 uint64_t budget_cache_limit(struct budget *budget)
@@ -50,13 +85,26 @@ uint64_t budget_cache_limit(struct budget *budget)
 /* Lets go of the lock while the caches give way. */
 static void make_room(struct budget *budget, uint64_t bytes)
 {
-    for (bool gave = true; gave && bytes > room(budget) && budget->used[BUDGET_CACHES] > 0 &&
+    for (bool gave = true; gave && excess(budget, bytes) > 0 && budget->used[BUDGET_CACHES] > 0 &&
                            bytes <= room(budget) + budget->used[BUDGET_CACHES];) {
-        uint64_t short_by = bytes - room(budget);
+        uint64_t short_by = excess(budget, bytes);
         pthread_mutex_unlock(&budget->lock);
         gave = budget->reclaim && budget->reclaim(budget->reclaim_context, short_by);
         pthread_mutex_lock(&budget->lock);
     }
+}
+
+/* Caches that have to give way go down to their limit, so that they need not do so at every look.
+ */
+bool budget_adjust(struct budget *budget, uint64_t current, uint64_t own)
+{
+    pthread_mutex_lock(&budget->lock);
+    budget->current = MIN(current, budget->limit);
+    budget->own = MAX(budget->set_aside, countable(budget, MIN(own, budget->limit / 2)));
+    uint64_t caches = budget->used[BUDGET_CACHES];
+    uint64_t surplus = excess(budget, 0) > 0 ? caches - MIN(caches, cache_limit(budget)) : 0;
+    pthread_mutex_unlock(&budget->lock);
+    return surplus > 0 && budget->reclaim && budget->reclaim(budget->reclaim_context, surplus);
 }
 
 bool budget_try(struct budget *budget, enum budget_use use, uint64_t bytes)
@@ -81,7 +129,8 @@ bool budget_try(struct budget *budget, enum budget_use use, uint64_t bytes)
 bool budget_try_spare(struct budget *budget, uint64_t bytes)
 {
     pthread_mutex_lock(&budget->lock);
-    bool fits = bytes <= room(budget) && budget->used[BUDGET_WORK] + bytes <= budget->limit / 8 &&
+    bool fits = excess(budget, bytes) == 0 &&
+                budget->used[BUDGET_WORK] + bytes <= budget->current / 8 &&
                 budget->turn == budget->next_turn;
     if (fits)
         budget->used[BUDGET_WORK] += bytes;
@@ -92,7 +141,7 @@ bool budget_try_spare(struct budget *budget, uint64_t bytes)
 /* For other jobs to end, or to let go of what they are reading from the caches. */
 static bool worth_waiting(const struct budget *budget, uint64_t bytes)
 {
-    return bytes > room(budget) && bytes <= budget->limit &&
+    return bytes > room(budget) && bytes <= budget->limit - budget->set_aside &&
            (budget->used[BUDGET_WORK] > 0 || bytes <= room(budget) + budget->used[BUDGET_CACHES]);
 }
 

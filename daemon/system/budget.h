@@ -1,4 +1,8 @@
-/* The daemon's memory budget. Memory is taken from it before it is allocated. Any thread. */
+/* The daemon's memory budget. Memory is taken from it before it is allocated. Any thread.
+ *
+ * Rings and work are refused only at the full limit, which never changes, so pressure fails
+ * nothing. What is only nice to have (caches, spare blocks, a deep ring) keeps within the current
+ * limit. */
 #pragma once
 
 #include <pthread.h>
@@ -14,10 +18,12 @@ enum budget_use {
 
 struct budget {
     uint64_t limit;
-    int patience_ms; /* for memory that other jobs have; they may be stuck on a dead mount */
+    uint64_t set_aside; /* of that, for the daemon itself */
+    int patience_ms;    /* for memory that other jobs have; they may be stuck on a dead mount */
     pthread_mutex_t lock;
     pthread_cond_t changed;
     uint64_t used[BUDGET_USES];
+    uint64_t current, own;    /* the limit and the daemon's own memory, as things stand */
     uint64_t next_turn, turn; /* the queue of budget_wait() */
 
     /* Has the caches return about so many bytes, and says whether they returned any. It is called
@@ -27,6 +33,19 @@ struct budget {
 };
 
 void budget_init(struct budget *budget, uint64_t limit);
+
+/* For the program, its threads and the seek index's pages, before anything is taken. A budget that
+ * is too small to hold them as well counts only a part, or none. */
+void budget_set_aside(struct budget *budget, uint64_t bytes);
+
+/* Sets the current limit, and the daemon's own memory as measured. True if caches gave way. */
+bool budget_adjust(struct budget *budget, uint64_t current, uint64_t own);
+
+struct budget_report {
+    uint64_t current, own, used[BUDGET_USES];
+};
+struct budget_report budget_report(struct budget *budget);
+
 uint64_t budget_ring_limit(const struct budget *budget);
 uint64_t budget_used(struct budget *budget, enum budget_use use);
 

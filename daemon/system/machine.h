@@ -6,6 +6,7 @@
 struct machine {
     unsigned cpu_quota; /* in CPUs, rounded up; UINT_MAX if there is none */
     uint64_t memory;    /* the tightest limit, or all that is installed */
+    uint64_t available; /* how much more of it could be had now, counting page cache as free */
 };
 
 /* `top` is "", or a folder that stands for / in tests. */

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "daemon/system/numa.h"
 #include "proto/base.h"
 #include "tests/unit/daemon/suite.h"
 #include "tests/unit/scratch.h"
@@ -11,7 +12,7 @@
 #define MEASURE(...) measure((const char *[]){__VA_ARGS__, NULL})
 
 /* `files` has each one's path, then its text. */
-static struct machine measure(const char *const *files)
+static struct scratch plant(const char *const *files)
 {
     struct scratch top = scratch_make();
     for (; *files; files += 2) {
@@ -25,6 +26,12 @@ static struct machine measure(const char *const *files)
         FILE *file = fopen(path, "w");
         ck_assert(file && fputs(files[1], file) >= 0 && fclose(file) == 0);
     }
+    return top;
+}
+
+static struct machine measure(const char *const *files)
+{
+    struct scratch top = plant(files);
     struct machine machine = machine_measure(top.path);
     scratch_remove(&top);
     return machine;
@@ -79,8 +86,67 @@ START_TEST(a_container_has_its_group_at_the_mount_point)
 }
 END_TEST
 
+START_TEST(available_memory_is_the_least_that_any_level_has_left)
+{
+    const char *info = "MemFree: 1 kB\nMemAvailable:     50 kB\n";
+    ck_assert_uint_eq(MEASURE("proc/meminfo", info).available, 50 * KIB);
+    struct machine machine = MEASURE("proc/meminfo", info, GROUPS, "0::/a/b\n", FS "a/b/memory.max",
+                                     "5000\n", FS "a/b/memory.current", "1000\n", FS "a/memory.max",
+                                     "9000\n", FS "a/memory.current", "8900\n", FS "a/memory.stat",
+                                     "file 4000\nshmem 3700\ninactive_file 200\nactive_file 100\n");
+    ck_assert(machine.memory == 5000 && machine.available == 400);
+    machine = MEASURE(GROUPS, "3:memory:/c\n", FS "memory/c/memory.limit_in_bytes", "8000\n",
+                      FS "memory/c/memory.usage_in_bytes", "7000\n", FS "memory/c/memory.stat",
+                      "active_file 1\ntotal_inactive_file 20\ntotal_active_file 300\n");
+    ck_assert_uint_eq(machine.available, 1320);
+    machine = MEASURE(GROUPS, "0::/\n", FS "memory.high", "100\n", FS "memory.current", "200\n");
+    ck_assert_uint_eq(machine.available, 0);
+}
+END_TEST
+
+#define NODE(number) "sys/devices/system/node/node" #number "/cpulist"
+#define CARD(address) "sys/bus/pci/devices/" address "/numa_node"
+
+START_TEST(one_node_with_cpus_leaves_nothing_to_choose)
+{
+    static struct numa numa;
+    struct scratch top =
+        plant((const char *[]){NODE(0), "0-7\n", NODE(1), "\n", CARD("a"), "0\n", NULL});
+    numa_read(&numa, top.path);
+    ck_assert(numa.nodes == 0 && numa_node_of(&numa, top.path, "a") == NO_NODE);
+    scratch_remove(&top);
+}
+END_TEST
+
+START_TEST(workers_go_to_the_nodes_in_use_first)
+{
+    static struct numa numa;
+    struct scratch top = plant((const char *[]){NODE(0), "0-1,4\n", NODE(2), "2-3,5-99999\n",
+                                                CARD("a"), "2\n", CARD("b"), "-1\n", NULL});
+    numa_read(&numa, top.path);
+    ck_assert_int_eq(numa_node_of(&numa, top.path, "a"), 2);
+    ck_assert_int_eq(numa_node_of(&numa, top.path, "b"), NO_NODE);
+    ck_assert_int_eq(numa_node_of(&numa, top.path, "absent"), NO_NODE);
+    scratch_remove(&top);
+
+    cpu_set_t allowed;
+    CPU_ZERO(&allowed);
+    for (int cpu = 0; cpu < 5; cpu++)
+        CPU_SET(cpu, &allowed);
+    int homes[6];
+    numa_deal(&numa, &allowed, (unsigned[]){0, 0, 1}, homes, 6);
+    ck_assert_mem_eq(homes, ((int[]){2, 2, 0, 0, 0, 2}), sizeof(homes));
+    numa_deal(&numa, &allowed, (unsigned[]){1, 0, 1}, homes, 6);
+    ck_assert_mem_eq(homes, ((int[]){0, 2, 0, 2, 0, 2}), sizeof(homes));
+    numa_deal(&numa, &allowed, (unsigned[]){0, 0, 0}, homes, 1);
+    ck_assert_int_eq(homes[0], NO_NODE);
+}
+END_TEST
+
 TCase *machine_case(void)
 {
     return CASE("machine", no_limits, version_2_takes_the_tightest_ancestor,
-                version_1_has_a_tree_per_controller, a_container_has_its_group_at_the_mount_point);
+                version_1_has_a_tree_per_controller, a_container_has_its_group_at_the_mount_point,
+                available_memory_is_the_least_that_any_level_has_left,
+                one_node_with_cpus_leaves_nothing_to_choose, workers_go_to_the_nodes_in_use_first);
 }

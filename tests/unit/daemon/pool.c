@@ -181,11 +181,38 @@ START_TEST(a_share_cannot_save_up_while_it_has_no_work)
 }
 END_TEST
 
+/* Both nodes have all the CPUs, so that this runs on any machine. */
+START_TEST(jobs_stay_on_their_node_until_they_pile_up)
+{
+    static struct chore near[2] = {{.cost_ns = 100000}, {.cost_ns = 100000}};
+    static struct chore pile[3] = {{.gated = true}, {.gated = true}, {.gated = true}};
+    pool.numa.nodes = 2;
+    memset(pool.numa.cpus, 0xff, 2 * sizeof(*pool.numa.cpus));
+    resize(2);
+    for (int node = 0; node < 2; node++)
+        pool_set_node(&pool, &shares[node], node);
+    for (int node = 0; node < 2; node++) {
+        submit(&near[node], node, 100, 1);
+        await(&near[node]);
+        ck_assert_uint_eq(near[node].workers, 1U << node);
+    }
+    for (int i = 0; i < 3; i++)
+        submit(&pile[i], 1, 1, 1);
+    for (int i = 0; i < 2; i++)
+        sem_wait(&started); /* two at once, so one is on the other node */
+    for (int i = 0; i < 3; i++)
+        sem_post(&gate);
+    for (int i = 0; i < 3; i++)
+        await(&pile[i]);
+}
+END_TEST
+
 TCase *pool_case(void)
 {
     TCase *tests = CASE("pool", each_item_runs_once, all_active_workers_run_and_parked_ones_do_not,
                         cancelled_work_comes_back_after_its_running_jobs,
-                        shares_are_equal_in_cpu_time, a_share_cannot_save_up_while_it_has_no_work);
+                        shares_are_equal_in_cpu_time, a_share_cannot_save_up_while_it_has_no_work,
+                        jobs_stay_on_their_node_until_they_pile_up);
     tcase_add_checked_fixture(tests, set_up, tear_down);
     return tests;
 }

@@ -2,6 +2,7 @@
 
 int main(void)
 {
-    return RUN_CASES("daemon", balance_case(), draws_case(), machine_case(), memory_case(),
-                     memory_cache_case(), pad_case(), pool_case(), text_case());
+    return RUN_CASES("daemon", balance_case(), depth_case(), draws_case(), machine_case(),
+                     memory_case(), memory_cache_case(), pad_case(), pool_case(), pressure_case(),
+                     text_case());
 }
