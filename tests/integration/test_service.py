@@ -172,7 +172,12 @@ def thread_names(pid):
 
 def test_workers_have_names_and_follow_the_affinity(start_daemon):
     names = thread_names(start_daemon(threads=3).pid)
-    assert [name for name in names if name != "stokerd"] == ["worker-0", "worker-1", "worker-2"]
+    assert [name for name in names if name != "stokerd"] == [
+        "memory",
+        "worker-0",
+        "worker-1",
+        "worker-2",
+    ]
     cpu = max(os.sched_getaffinity(0))
     status = start_daemon(popen={"preexec_fn": lambda: os.sched_setaffinity(0, [cpu])}).status()
     assert (status["threads"], status["cpus"]) == (1, [cpu])
