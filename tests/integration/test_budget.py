@@ -17,7 +17,7 @@ import stoker
 from cuda_trainer import expected, open_loader, read_all
 from helpers import wait_until
 from stoker import ops
-from test_memory import MIB, SQUARE, TRAINING, drain, figures, stream_of
+from test_memory import MIB, SQUARE, TRAINING, assert_comes_to_rest, drain, figures, stream_of
 
 
 class System:
@@ -75,6 +75,7 @@ def test_a_stream_runs_on_through_pressure_with_the_same_bytes(start_daemon, sys
 
             wait_until(step, what)
 
+        assert daemon.status()["memory"]["caches"] > 0
         system.leave_free(0)
         run_until(lambda memory, stream: stream["depth"] == 2, "the ring is shallow")
         assert stream_of(daemon)["slots_held"] == len(promised)
@@ -89,6 +90,17 @@ def test_a_stream_runs_on_through_pressure_with_the_same_bytes(start_daemon, sys
             lambda memory, stream: memory["current_limit"] == 64 * MIB and stream["depth"] >= 4,
             "the budget is back",
         )
+        run_until(lambda memory, stream: memory["caches"] > 0, "so are the caches")
+
+
+def test_an_idle_daemon_gives_up_its_caches(start_daemon, system, folder):
+    daemon = start_daemon(memory="64M", popen=system.popen)
+    with stoker.Loader(stoker.ImageFolder(folder), SQUARE, batch_size=8, cache="memory") as loader:
+        drain(loader)
+    assert_comes_to_rest(daemon)
+    assert daemon.status()["memory"]["caches"] > 0
+    system.leave_free(0)
+    wait_until(lambda: daemon.status()["memory"]["caches"] == 0, "the caches are gone")
 
 
 def test_a_trainer_that_never_waits_is_left_four_slots(start_daemon, tmp_path):
