@@ -1,5 +1,7 @@
 #include "kernels/dsp.h"
 
+#include <string.h>
+
 #include "kernels/cpu.h"
 #include "kernels/x86/dsp.h"
 
@@ -10,6 +12,11 @@ static void split_rgbx_c(const uint8_t *rgbx, int width, uint8_t *r, uint8_t *g,
         g[x] = rgbx[4 * x + 1];
         b[x] = rgbx[4 * x + 2];
     }
+}
+
+static void copy_out_c(uint8_t *out, const uint8_t *in, size_t size)
+{
+    memcpy(out, in, size);
 }
 
 /* Ordinary stores are ordered by whatever hands the batch on. */
@@ -27,6 +34,7 @@ void dsp_init(struct dsp *dsp, unsigned cpu)
         .resize_down = resize_down_c,
         .store_row = store_row_c,
         .store_fence = store_fence_c,
+        .copy_out = copy_out_c,
         .split_rgbx = split_rgbx_c,
     };
 #ifdef HAVE_X86

@@ -35,6 +35,9 @@ struct dsp {
     /* Orders the rows stored so far before any later store, as a `shared` store needs. */
     void (*store_fence)(void);
 
+    /* memcpy() into a batch, which may bypass the cache and is fenced. */
+    void (*copy_out)(uint8_t *out, const uint8_t *in, size_t size);
+
     /* libjpeg's JCS_EXT_RGBX rows to planes. May read and write ROW_SLACK bytes past each row. */
     void (*split_rgbx)(const uint8_t *rgbx, int width, uint8_t *r, uint8_t *g, uint8_t *b);
 };

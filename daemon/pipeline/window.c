@@ -109,7 +109,11 @@ int window_copy(const struct source *source, struct kept kept, const struct piec
         }
         if (!out)
             return -1;
-        memcpy(out, kept.data + head->parts[k].offset, head->parts[k].bytes);
+        const uint8_t *in = kept.data + head->parts[k].offset;
+        if (window_needs_aside(plan))
+            source->engine->dsp.copy_out(out, in, head->parts[k].bytes);
+        else /* it will be read again at once */
+            memcpy(out, in, head->parts[k].bytes);
     }
     return 0;
 }

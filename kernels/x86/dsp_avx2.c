@@ -1,6 +1,7 @@
 #include "kernels/x86/dsp.h"
 
 #include <immintrin.h>
+#include <string.h>
 
 /* Eight pixels, as the four reds, greens, blues and fillers of each half. */
 static inline __m256i by_channel(const uint8_t *rgbx)
@@ -38,6 +39,19 @@ static void mirror_row_avx2(const uint8_t *in, int width, uint8_t *out)
     }
 }
 
+static void copy_out_avx2(uint8_t *out, const uint8_t *in, size_t size)
+{
+    size_t at = size < 4096 ? size : -(uintptr_t)out % 64;
+    memcpy(out, in, at);
+    for (; at + 64 <= size; at += 64) {
+        _mm256_stream_si256((__m256i *)(out + at), _mm256_loadu_si256((const __m256i *)(in + at)));
+        _mm256_stream_si256((__m256i *)(out + at + 32),
+                            _mm256_loadu_si256((const __m256i *)(in + at + 32)));
+    }
+    memcpy(out + at, in + at, size - at);
+    _mm_sfence();
+}
+
 static void store_fence_avx2(void)
 {
     _mm_sfence();
@@ -52,5 +66,6 @@ void dsp_init_avx2(struct dsp *dsp)
     dsp->resize_down = resize_down_avx2;
     dsp->store_row = store_row_avx2;
     dsp->store_fence = store_fence_avx2;
+    dsp->copy_out = copy_out_avx2;
     dsp->split_rgbx = split_rgbx_avx2;
 }
