@@ -209,6 +209,10 @@ stoker_status stoker_loader_connect(stoker_loader *loader, int timeout_ms);
  * with a new loader, the daemon checks it at the next connect or batch. */
 stoker_status stoker_loader_set_transform(stoker_loader *loader, const char *transform);
 
+/* Likewise the batch size, unless the pass under way was given its `batch_sizes`. No sample is lost
+ * or repeated. If the daemon refuses the size, set another and go on. */
+stoker_status stoker_loader_set_batch_size(stoker_loader *loader, uint64_t batch_size);
+
 /* This rank's batches in a whole epoch. */
 uint64_t stoker_loader_length(const stoker_loader *loader);
 

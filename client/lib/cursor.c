@@ -19,13 +19,20 @@ static uint64_t share_from(const struct cursor *cursor, uint64_t position)
 {
     const stoker_options *options = cursor->options;
     uint64_t left = cursor->size - MIN(position, cursor->size);
-    return whole_batches_only(options, options->pad ? divide_up(left, options->world_size)
-                                                    : owned_below(options, left));
+    return options->pad ? divide_up(left, options->world_size) : owned_below(options, left);
+}
+
+/* The batch size may change during a pass, and with it what drop_last leaves out. */
+static uint64_t still_to_come(const struct cursor *cursor)
+{
+    uint64_t left = cursor->pass.count - cursor->pass.done;
+    return cursor->pass.batch_sizes ? left : whole_batches_only(cursor->options, left);
 }
 
 uint64_t cursor_length(const struct cursor *cursor)
 {
-    return divide_up(share_from(cursor, 0), cursor->options->batch_size);
+    const stoker_options *options = cursor->options;
+    return divide_up(whole_batches_only(options, share_from(cursor, 0)), options->batch_size);
 }
 
 void cursor_set_epoch(struct cursor *cursor, uint64_t epoch)
@@ -122,7 +129,7 @@ int cursor_start_order(struct cursor *cursor, const int64_t *indices, size_t cou
     if (check_order(cursor, indices, count, batch_sizes, batch_count, err) < 0)
         return -1;
     uint64_t skipped = MIN(owned_below(options, cursor->next.position), count);
-    uint64_t left = batch_sizes ? count - skipped : whole_batches_only(options, count - skipped);
+    uint64_t left = count - skipped;
     if (left > 0 && (!(pass->indices = copy_of(indices + skipped, left * sizeof(*indices))) ||
                      (batch_sizes && !keep_batches(pass, batch_sizes, batch_count, skipped))))
         return error_no_memory(err);
@@ -136,7 +143,7 @@ int cursor_request(const struct cursor *cursor, Pb__Request *request, int *fd, s
     request->epoch = pass->start.epoch;
     request->stride = cursor->options->world_size;
     request->first = pass->first + pass->done * request->stride;
-    request->count = pass->count - pass->done;
+    request->count = still_to_come(cursor);
     request->shuffle = cursor->options->shuffle;
     *fd = -1;
     if (!pass->indices)
@@ -155,7 +162,7 @@ int cursor_request(const struct cursor *cursor, Pb__Request *request, int *fd, s
 uint64_t cursor_batch_size(const struct cursor *cursor)
 {
     const struct pass *pass = &cursor->pass;
-    uint64_t left = pass->count - pass->done;
+    uint64_t left = still_to_come(cursor);
     return left && pass->batch_sizes ? pass->batch_sizes[pass->steps]
                                      : MIN(left, cursor->options->batch_size);
 }
@@ -165,9 +172,10 @@ void cursor_advance(struct cursor *cursor)
     struct pass *pass = &cursor->pass;
     pass->done += cursor_batch_size(cursor);
     pass->steps++;
+    pass->reach += cursor->options->batch_size;
     /* By steps, not samples: without padding, ranks' last batches differ and their states must not.
      */
-    uint64_t each = pass->indices ? pass->done : pass->steps * cursor->options->batch_size;
+    uint64_t each = pass->indices ? pass->done : pass->reach;
     uint64_t position = pass->start.position + each * cursor->options->world_size;
     cursor->saved.epoch = pass->start.epoch;
     cursor->saved.position = pass->indices ? position : MIN(position, cursor->size);

@@ -15,8 +15,9 @@ struct pass {
     bool active;
     struct place start;
     uint64_t first;       /* the position of this rank's first sample */
-    uint64_t count, done; /* of this rank's samples */
+    uint64_t count, done; /* of this rank's samples, with those that drop_last leaves out */
     uint64_t steps;       /* batches handed out */
+    uint64_t reach;       /* `done`, had each of them been full */
     int64_t *indices;     /* `count` of them, if the order was given */
     uint32_t *batch_sizes;
     size_t batch_count;

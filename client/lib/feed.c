@@ -66,6 +66,12 @@ int feed_set_transform(struct feed *feed, const char *transform, struct error *e
     return 0;
 }
 
+void feed_follow_batch_size(struct feed *feed)
+{
+    link_down(&feed->link);
+    feed->open.batch_size = feed->cursor->options->batch_size;
+}
+
 static int ask_for_stream(struct feed *feed, struct error *err)
 {
     Pb__Root root;

@@ -32,6 +32,9 @@ void feed_clear(struct feed *feed);
 /* The next stream has this transform. After a failure nothing has changed. */
 int feed_set_transform(struct feed *feed, const char *transform, struct error *err);
 
+/* The next stream has the batch size that the cursor's options have now. */
+void feed_follow_batch_size(struct feed *feed);
+
 /* Returns 1 once a stream is open, or 0 at the deadline. */
 int feed_open(struct feed *feed, int64_t deadline, struct error *err);
 

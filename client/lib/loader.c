@@ -1,4 +1,6 @@
 /* A loader: passes over a dataset, and what becomes of its bad files. */
+#include <inttypes.h>
+
 #include "client/lib/feed.h"
 #include "client/lib/report.h"
 #include "client/lib/state.h"
@@ -77,6 +79,31 @@ stoker_status stoker_loader_set_transform(stoker_loader *loader, const char *tra
     struct error err;
     if (feed_set_transform(&loader->feed, transform ?: "[]", &err) < 0)
         return report(&err);
+    stoker_batch_unref(TAKE(loader->arrived));
+    return STOKER_OK;
+}
+
+static int check_new_batch_size(const stoker_loader *loader, uint64_t batch_size, struct error *err)
+{
+    if (batch_size < 1 || batch_size > MAX_BATCH_SIZE)
+        return error_set(err, ERROR_ARGUMENT, "batch_size must be 1 to %d, not %" PRIu64,
+                         MAX_BATCH_SIZE, batch_size);
+    if (loader->cursor.pass.batch_sizes)
+        return error_set(err, ERROR_ARGUMENT,
+                         "the batches of this pass were fixed when it began, as those of buckets "
+                         "are; change the batch size between epochs");
+    return 0;
+}
+
+stoker_status stoker_loader_set_batch_size(stoker_loader *loader, uint64_t batch_size)
+{
+    struct error err;
+    if (batch_size == loader->options.batch_size)
+        return STOKER_OK;
+    if (check_new_batch_size(loader, batch_size, &err) < 0)
+        return report(&err);
+    loader->options.batch_size = batch_size;
+    feed_follow_batch_size(&loader->feed);
     stoker_batch_unref(TAKE(loader->arrived));
     return STOKER_OK;
 }

@@ -208,6 +208,19 @@ static PyObject *set_transform(PyObject *self, PyObject *args)
     return outcome(&call);
 }
 
+static PyObject *set_batch_size(PyObject *self, PyObject *args)
+{
+    unsigned long long batch_size;
+    if (!PyArg_ParseTuple(args, "K", &batch_size))
+        return NULL;
+    struct call call;
+    stoker_loader *handle = enter(&call, self);
+    if (handle)
+        call.status = stoker_loader_set_batch_size(handle, batch_size);
+    leave(&call);
+    return outcome(&call);
+}
+
 /* start(pass, indices=None, batch_sizes=None), with int64 and uint32 values as bytes. */
 static PyObject *start(PyObject *self, PyObject *args)
 {
@@ -336,6 +349,7 @@ static PyMethodDef methods[] = {
     {"save", save, METH_NOARGS, NULL},
     {"load", load, METH_VARARGS, NULL},
     {"set_transform", set_transform, METH_VARARGS, NULL},
+    {"set_batch_size", set_batch_size, METH_VARARGS, NULL},
     {0},
 };
 

@@ -96,7 +96,7 @@ class Bucketing:
         upright, socket = self._flag(b"exif_orientation"), self._options.get(b"socket")
         return self._dataset.sizes(exif_orientation=upright, socket=socket)
 
-    def order_for(self, steps: Sequence[Operation]) -> Any:
+    def order_for(self, steps: Sequence[Operation], batch_size: int) -> Any:
         """The one that was asked for, unless the steps make images that it could not stack."""
         crop = find_bucket_crop(steps)
         final = isinstance(self._asked_for, Given)
@@ -110,7 +110,7 @@ class Bucketing:
         return Bucketed(
             crop,
             self._sizes,
-            int(self._options[b"batch_size"]),
+            batch_size,
             shuffle=self._flag(b"shuffle"),
             drop_last=self._flag(b"drop_last"),
             rank=int(self._options[b"rank"]),

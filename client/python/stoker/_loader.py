@@ -27,6 +27,12 @@ if TYPE_CHECKING:
 pass_numbers = itertools.count(1)
 
 
+def try_settings(listing: _native.Dataset, transform: str, options: dict[bytes, bytes]) -> None:
+    """Raises if the daemon would refuse such a stream."""
+    with contextlib.closing(_native.Loader(listing, transform, options)) as trial:
+        trial.connect()
+
+
 class Loader:
     """Batches of a dataset, made by the daemon. One pass over the loader is one epoch.
 
@@ -145,6 +151,7 @@ class Loader:
             self._order = Drawn(dataset, weights, epoch_size, repeats, int(rank), int(world_size))
         self._bucketing = Bucketing(dataset, options, self._order)
         self._layout: int | None = None  # of the bucketed order that the position counts in
+        self._resuming = False  # a state has been loaded, and no pass has begun since
         try:
             self._stream.connect()
             self._adopt(steps)
@@ -152,6 +159,11 @@ class Loader:
             self._stream.close()  # a notebook keeps the traceback, and with it this object
             raise
         self._length = self._stream.length()
+
+    @property
+    def batch_size(self) -> int | None:
+        """Samples per batch on this rank, or None if a batch_sampler makes the batches."""
+        return None if isinstance(self._order, Given) and self._order.batched else self._batch_size
 
     def __len__(self) -> int:
         """This rank's batches in a whole epoch."""
@@ -184,11 +196,30 @@ class Loader:
         settings = listing, encode(steps), options
         if settings == self._settings:
             return
-        with contextlib.closing(_native.Loader(*settings)) as trial:
-            trial.connect()
+        try_settings(*settings)
         self._adopt(steps)
         self._stream.set_transform(settings[1])
         self._settings = settings
+
+    def set_batch_size(self, batch_size: int) -> None:
+        """Gives all later batches this size, and keeps the epoch and the position.
+
+        If it raises, nothing has changed.
+        """
+        if self.batch_size is None:
+            raise ArgumentError("batch_sampler makes the batches, so the loader cannot resize them")
+        batch_size = _arguments.integer("batch_size", batch_size)
+        if batch_size == self._batch_size:
+            return
+        listing, transform, options = self._settings
+        settings = listing, transform, {**options, **_arguments.options(batch_size=batch_size)}
+        try_settings(*settings)
+        order = self._bucketing.order_for(self._steps, batch_size)
+        if self._resuming and isinstance(order, Bucketed):
+            self._check_layout(order)
+        self._stream.set_batch_size(batch_size)
+        self._settings, self._order, self._batch_size = settings, order, batch_size
+        self._length = self._stream.length()
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch handed out: JSON-safe, and equal on all ranks."""
@@ -204,7 +235,7 @@ class Loader:
         except (TypeError, ValueError) as error:
             raise ArgumentError(f"state is not from state_dict(): {error}") from None
         self._stream.load(text)
-        self._layout = state.get("buckets")
+        self._layout, self._resuming = state.get("buckets"), True
         if isinstance(self._order, Given):
             self._order.new_epoch()  # the later call wins
 
@@ -230,14 +261,12 @@ class Loader:
 
     def _adopt(self, steps: Sequence[ops.Operation]) -> None:
         """Sets what depends on the steps, or else nothing."""
-        self._order, self._soft_labels = self._bucketing.order_for(steps), soft_labels(steps)
+        order = self._bucketing.order_for(steps, self._batch_size)
+        self._order, self._soft_labels = order, soft_labels(steps)
         self._steps, self._views = steps, view_count(steps)
 
-    def _current_layout(self) -> int | None:
-        return self._order.layout if isinstance(self._order, Bucketed) else None
-
-    def _check_layout(self) -> None:
-        if self._layout != self._current_layout() and json.loads(self._stream.save())["position"]:
+    def _check_layout(self, order: object) -> None:
+        if self._layout != _layout_of(order) and json.loads(self._stream.save())["position"]:
             raise ArgumentError(
                 "this epoch began with other buckets, or another batch_size, world_size, shuffle "
                 "or drop_last, so it cannot go on; use those, or set_epoch() to another"
@@ -254,8 +283,8 @@ class Loader:
         saved = self._stream.save()
         self._stream.load(saved)
         state = json.loads(saved)
-        self._check_layout()
-        self._layout = self._current_layout()
+        self._check_layout(self._order)
+        self._layout = _layout_of(self._order)
         if self._order is None:
             self._stream.start(number)
             return None
@@ -277,6 +306,10 @@ class Loader:
         previous, self._stream, self._batch_size = self._stream, stream, batch_size
         self._settings = listing, transform, options
         previous.close()
+
+
+def _layout_of(order: object) -> int | None:
+    return order.layout if isinstance(order, Bucketed) else None
 
 
 def _check_order(
@@ -321,8 +354,8 @@ class _Pass(Iterator[Batch]):
         loader = self._loader
         if not self._started:
             self._valid = loader._start(self._number)
-            self._started = True
-        loader._check_layout()
+            self._started, loader._resuming = True, False
+        loader._check_layout(loader._order)
         lent = loader._stream.next(self._number)
         if lent is None:
             self._over = True

@@ -11,6 +11,7 @@ from torch.utils.data import DistributedSampler
 
 from .. import _arguments
 from .._errors import ArgumentError, warn
+from .._loader import try_settings
 from .._targets import names_of
 from ..ops._structure import top_level
 from ..ops._translation import UntranslatableError
@@ -170,6 +171,22 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         """Sets the next pass's epoch, the sampler's too. A position loaded for it is kept."""
         self._order.set_epoch(_arguments.unsigned("epoch", epoch, 32))
 
+    def set_batch_size(self, batch_size: int) -> None:
+        """Gives all later batches this size, in a pass under way too. The position stays.
+
+        If it raises, nothing has changed.
+        """
+        even = self._order.even
+        if even is None:
+            maker = "the dataset" if self.batch_sampler is None else "batch_sampler"
+            raise ArgumentError(f"{maker} makes the batches, so the loader cannot resize them")
+        batch_size = _arguments.integer("batch_size", batch_size)
+        if batch_size < 1:
+            raise ArgumentError(f"batch_size must be at least 1, not {batch_size}")
+        if batch_size != even.batch_size:
+            self._check_batch_size(batch_size)
+        even.batch_size = vars(self)["batch_size"] = batch_size  # PyTorch forbids assigning it
+
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch handed out, in JSON-safe values."""
         return self._order.save(self._fingerprint())
@@ -227,6 +244,18 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
                 "a sampler's indices are final, so distributed=True cannot shard them; "
                 "leave out one of the two"
             )
+
+    def _check_batch_size(self, batch_size: int) -> None:
+        if isinstance(self.dataset, torch.utils.data.IterableDataset) and self._order.unfinished():
+            raise ArgumentError(
+                "an IterableDataset has no position to go on from, so its batch size can change "
+                "only between epochs; finish this one, or call set_epoch()"
+            )
+        plan = make_plan(self)
+        if plan is not None:
+            plan.place(find_device(self.device))
+            options = {**plan.options, **_arguments.options(batch_size=batch_size)}
+            try_settings(plan.listing, plan.transform, options)
 
     def _shard(self, dataset: object, shuffle: bool) -> ShardSampler:
         if None in (self.rank, self.world_size) and not in_process_group():
@@ -288,17 +317,21 @@ class _Iterator(Iterator[Any]):
     def __init__(self, loader: DataLoader) -> None:
         self._loader = loader
         self._pass: tuple[Cursor, _Pass] | None = None
+        self._over = False  # or a smaller batch size would bring back what drop_last left out
 
     def __len__(self) -> int:
         return len(self._loader)
 
     def __next__(self) -> Any:
+        if self._over:
+            raise StopIteration
         if self._pass is None:
             self._pass = self._loader._begin()
         cursor, batches = self._pass
         try:
             return next(batches)
         except StopIteration:
+            self._over = True
             self._loader._order.finish(cursor)
             raise
 

@@ -6,10 +6,11 @@ import base64
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import torch
-from torch.utils.data import DistributedSampler
+from torch.utils.data import BatchSampler, DistributedSampler
 
 from .. import _arguments
 from .._errors import ArgumentError
@@ -44,13 +45,22 @@ class Cursor:
     order_rng: torch.Tensor | None = None  # the generator's state before the sampler drew from it
 
 
-class Chunk(NamedTuple):
+@dataclass
+class Chunk:
     """A run of the sampler's batches. All but very long and endless passes have just one."""
 
     number: int
     before: int  # this rank's samples in earlier chunks
     size: int
     batches: list[Any]
+
+    @property
+    def end(self) -> int:
+        return self.before + self.size
+
+    @cached_property
+    def indices(self) -> list[Any]:
+        return list(itertools.chain.from_iterable(self.batches))
 
 
 def _encode_rng(state: torch.Tensor) -> str:
@@ -75,6 +85,8 @@ class Order:
         self, loader: Any, rank: int | None, world_size: int | None, seed: int | None
     ) -> None:
         self.batch_sampler: Iterable[Any] | None = loader.batch_sampler
+        # The one that PyTorch has made of batch_size and drop_last, if it has.
+        self.even: BatchSampler | None = None if loader.batch_size is None else loader.batch_sampler
         inner = getattr(loader.batch_sampler, "sampler", None)
         self._samplers: list[Any] = [loader.batch_sampler, inner, loader.sampler]
         self._given_ranks = rank, world_size
@@ -96,6 +108,13 @@ class Order:
         """The rank and the world size."""
         of_sampler = self._find("rank", int), self._find("num_replicas", int)
         return find_ranks(*self._given_ranks, of_sampler)
+
+    def batch_size(self) -> int | None:
+        """Of even batches. It may change during a pass."""
+        return None if self.even is None else self.even.batch_size
+
+    def unfinished(self) -> bool:
+        return self._latest is not None
 
     def sampler_epoch(self) -> int | None:
         epoch: int | None = self._find("epoch", int)
@@ -127,14 +146,20 @@ class Order:
             self._latest = None
 
     def chunks(self, cursor: Cursor, limit: int) -> Iterator[Chunk]:
-        """Reads the sampler ahead, about `limit` samples at a time."""
-        assert self.batch_sampler is not None
+        """Reads the sampler ahead, about `limit` samples at a time.
+
+        Of even batches it keeps a short last one, which a smaller batch size may yet use.
+        """
+        source, even = self.batch_sampler, self.even
+        if even is not None:
+            source = BatchSampler(even.sampler, even.batch_size, drop_last=False)
+        assert source is not None
         generator, replay = self.generator, cursor.order_rng
         before = generator.get_state()
         if replay is not None:
             generator.set_state(replay)
         try:
-            batches = iter(self.batch_sampler)
+            batches = iter(source)
             chunk = _read_chunk(batches, 0, 0, limit)
         finally:
             if replay is not None and generator is torch.default_generator:
@@ -143,7 +168,7 @@ class Order:
             cursor.order_rng = before
         while chunk.batches:
             yield chunk
-            chunk = _read_chunk(batches, chunk.number + 1, chunk.before + chunk.size, limit)
+            chunk = _read_chunk(batches, chunk.number + 1, chunk.end, limit)
 
     def save(self, fingerprint: str | None) -> dict[str, Any]:
         cursor = self._latest or self._next
@@ -183,6 +208,43 @@ class Order:
             self._generator.set_state(generator_state)
         self.seed, self._next = seed, cursor
         self.set_epoch(cursor.epoch)
+
+
+class Route:
+    """A pass's indices. They are kept until the cursor has passed them, since what has been fetched
+    ahead is cut again when the batch size changes."""
+
+    def __init__(self, order: Order, cursor: Cursor, limit: int) -> None:
+        self.rank, self.world_size = order.ranks()
+        self._order = order
+        self._cursor = cursor
+        self._unread = order.chunks(cursor, limit)
+        self._kept: list[Chunk] = []
+
+    def count(self, position: int) -> int:
+        """This rank's samples before a position."""
+        return len(range(self.rank, position, self.world_size))
+
+    def chunk_at(self, done: int) -> Chunk | None:
+        """The one that goes on after so many of this rank's samples."""
+        handed_out = self.count(self._cursor.position)
+        while not self._kept or self._kept[-1].end <= done:
+            chunk = next(self._unread, None)
+            if chunk is None:
+                return None
+            self._kept = [each for each in self._kept if each.end > handed_out] + [chunk]
+        return next(chunk for chunk in self._kept if chunk.end > done)
+
+    def take(self, done: int, count: int) -> list[Any]:
+        """So many indices from there on, or at the end fewer: those that drop_last allows."""
+        taken: list[Any] = []
+        while len(taken) < count and (chunk := self.chunk_at(done + len(taken))):
+            first = done + len(taken) - chunk.before
+            taken += chunk.indices[first : first + count - len(taken)]
+        even = self._order.even
+        if even is not None and even.drop_last:
+            del taken[len(taken) - len(taken) % even.batch_size :]
+        return taken
 
 
 def _read_chunk(batches: Iterator[Any], number: int, before: int, limit: int) -> Chunk:

@@ -16,7 +16,7 @@ from .._errors import ArgumentError
 from .._loader import pass_numbers
 from .._tensor import Tensor
 from ._buckets import batch_notes
-from ._order import Chunk, Cursor, Order
+from ._order import Chunk, Cursor, Order, Route
 from ._plan import Plan
 from ._tensors import deliver
 
@@ -47,44 +47,58 @@ class Batches:
         self._epoch = cursor.epoch
         self.position = cursor.position  # after the batches so far
         self._seed = order.seed or 0
+        self._order = order
+        self._route = Route(order, cursor, limit)
         self._rank, self._world_size = order.ranks()
-        self._even_size = loader.batch_size and loader.batch_sampler.batch_size  # it may change
-        self._chunks = order.chunks(cursor, limit)
-        self._chunk = self._next_chunk()
+        self._batch_size = order.batch_size()  # of the stream
+        self._route.chunk_at(self._route.count(self.position))  # the sampler draws now
 
-    def _next_chunk(self) -> Chunk | None:
-        for chunk in self._chunks:
-            last = (chunk.before + chunk.size - 1) * self._world_size + self._rank
-            if last >= self.position:
-                return chunk
-        return None
+    def rewind(self, position: int) -> None:
+        """Goes back, but not behind the cursor."""
+        self.position, self._stream = position, None
 
-    def _start(self, chunk: Chunk) -> Stream:
-        sizes = array("I", map(len, chunk.batches))
-        if min(sizes) == 0:
-            raise ArgumentError("the batch sampler gave an empty batch")
-        # Even batches are cut by libstoker, which cuts them afresh after a loaded position.
-        even = self._even_size is not None
+    def _start(self) -> Stream:
+        """Asks for the rest of the chunk, or raises StopIteration."""
+        self._stream, self._batch_size = None, self._order.batch_size()
+        done = self._route.count(self.position)
+        chunk = self._route.chunk_at(done)
+        if chunk is None:
+            raise StopIteration
+        if self._batch_size is None:
+            sizes = array("I", map(len, chunk.batches))
+            if min(sizes) == 0:
+                raise ArgumentError("the batch sampler gave an empty batch")
+            return self._request(chunk, chunk.indices, max(sizes), sizes.tobytes())
+        # libstoker cuts even batches from the position on. The last may reach into the next chunk.
+        left = chunk.end - done
+        rest = self._route.take(done, left + -left % self._batch_size)
+        if not rest:
+            raise StopIteration
+        return self._request(chunk, chunk.indices[:-left] + rest, self._batch_size, None)
+
+    def _request(
+        self, chunk: Chunk, order: list[Any], batch_size: int, sizes: bytes | None
+    ) -> Stream:
         stream: Stream = self._loader._open_stream(
-            self._plan, self._even_size or max(sizes), self._rank, self._world_size
+            self._plan, batch_size, self._rank, self._world_size
         )
         state = json.loads(stream.native.save())
         state["seed"] = (self._seed + chunk.number * CHUNK_SEED_STEP) % 2**64
         state["epoch"] = self._epoch
         state["position"] = max(self.position - chunk.before * self._world_size, 0)
-        indices = _flatten(chunk, self._plan.files.listing.size())
+        indices = _packed(order, self._plan.files.listing.size())
         stream.owner = 0
         stream.native.load(json.dumps(state))
         self._number = next(pass_numbers)
-        stream.native.start(self._number, indices, None if even else sizes.tobytes())
+        stream.native.start(self._number, indices, sizes)
         stream.owner = self._number
         return stream
 
     def __next__(self) -> Batch:
-        while self._chunk is not None:
-            stream = self._stream
-            if stream is None or stream.owner != self._number:
-                stream = self._stream = self._start(self._chunk)
+        while True:
+            stream, resized = self._stream, self._batch_size != self._order.batch_size()
+            if stream is None or stream.owner != self._number or resized:
+                stream = self._stream = self._start()
             lent = stream.native.next(self._number, self._loader.timeout)
             if lent is not None:
                 batch = self._plan.wrap(lent)
@@ -92,12 +106,10 @@ class Batches:
                 return batch
             if stream.owner == self._number:
                 self._stream = None
-                self._chunk = self._next_chunk()
-        raise StopIteration
 
     def seeds(self, batch: Batch) -> list[int]:
         """For each sample of the latest batch, a seed for the steps that run in Python."""
-        end = len(range(self._rank, self.position, self._world_size))
+        end = self._route.count(self.position)
         positions = np.arange(end - len(batch), end) * self._world_size + self._rank
         draws = _philox.uniform(self._seed, self._epoch, _philox.PYTHON_STREAM, positions)
         return [int(draw * 2**53) for draw in draws]
@@ -107,9 +119,9 @@ class Batches:
             self._stream.native.stop(self._number)
 
 
-def _flatten(chunk: Chunk, size: int) -> bytes:
+def _packed(order: list[Any], size: int) -> bytes:
     try:
-        flat = array("q", [index for batch in chunk.batches for index in batch])
+        flat = array("q", order)
     except (TypeError, OverflowError) as error:
         raise ArgumentError(f"the sampler must give integer indices: {error}") from None
     indices = np.frombuffer(flat, np.int64)

@@ -9,7 +9,7 @@ from typing import Any
 import torch.utils.data
 
 from ._datasets import PillowDataset
-from ._order import Cursor, Order
+from ._order import Cursor, Order, Route
 from ._parts import holds_stoker_datasets, replace_leaves
 from ._tensors import deliver, find_device, restyle
 
@@ -46,14 +46,14 @@ class Feed:
         return next(self.batches)
 
 
-def _open(loader: Any, batches: Iterator[list[Any]]) -> Iterator[Any]:
+def _open(loader: Any, batches: Iterator[list[Any]], **changes: Any) -> Iterator[Any]:
     dataset = loader.dataset
     if holds_stoker_datasets(dataset):
         dataset = replace_leaves(dataset, lambda leaf: PillowDataset(leaf, loader.transform))
     if isinstance(dataset, torch.utils.data.IterableDataset):
         return torch.utils.data.DataLoader.__iter__(loader)
     if loader._plain is None or not loader.persistent_workers:
-        feed, options = Feed(), worker_arguments(loader)
+        feed, options = Feed(), {**worker_arguments(loader), **changes}
         if loader.batch_sampler is None:
             options.update(batch_size=None, sampler=loader.sampler)
         else:
@@ -81,6 +81,17 @@ def _remaining(
             skip = 0
 
 
+def _remaining_even(
+    order: Order, route: Route, position: int, positions: deque[int]
+) -> Iterator[list[Any]]:
+    """The same for batches of the loader's own batch size."""
+    done = route.count(position)
+    while batch := route.take(done, order.batch_size() or 0):
+        done += len(batch)
+        positions.append(len(batch) * route.world_size)
+        yield batch
+
+
 class TorchPass:
     """PyTorch's own iterator, with a position, and with dtype=, memory_format= and device=."""
 
@@ -90,9 +101,32 @@ class TorchPass:
         self._cursor = cursor
         self._device = find_device(loader.device)
         self._positions: deque[int] = deque()
-        self._batches = _open(loader, _remaining(order, cursor, limit, self._positions))
+        self._route = Route(order, cursor, limit)
+        self._batch_size = order.batch_size()  # of what the workers have been sent
+        if order.even is None:
+            self._batches = _open(loader, _remaining(order, cursor, limit, self._positions))
+        else:
+            self._open_even()
+
+    def _open_even(self, **changes: Any) -> None:
+        self._batch_size, self._positions = self._order.batch_size(), deque()
+        batches = _remaining_even(self._order, self._route, self._cursor.position, self._positions)
+        self._batches = _open(self._loader, batches, **changes)
+
+    def _follow_batch_size(self) -> None:
+        """Takes back what the workers have been sent, if the cursor tells what that is."""
+        loader, cursor = self._loader, self._cursor
+        if not loader.num_workers or not getattr(loader, "in_order", True):
+            return
+        if not isinstance(loader.dataset, torch.utils.data.IterableDataset):
+            # New workers need new seeds, and a draw from the sampler's generator would move it.
+            seed = hash((self._order.generator.initial_seed(), cursor.epoch, cursor.position))
+            self._batches = iter(())
+            self._open_even(generator=torch.Generator().manual_seed(seed))
 
     def __next__(self) -> Any:
+        if self._batch_size != self._order.batch_size():
+            self._follow_batch_size()
         try:
             batch = restyle(next(self._batches), self._loader.dtype, self._loader.memory_format)
             return deliver(batch, self._device)

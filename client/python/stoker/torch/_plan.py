@@ -178,7 +178,6 @@ def _plan(loader: Any) -> Plan:
 def _options(loader: Any, **chosen: object) -> dict[bytes, bytes]:
     passed_on = "on_error", "compute", "cache", "decode", "exif_orientation", "socket"
     return _arguments.options(
-        drop_last=bool(loader.batch_size and getattr(loader.batch_sampler, "drop_last", False)),
         truncated=loader.truncated or ("accept" if pillow_accepts_truncated() else "error"),
         **{name: getattr(loader, name) for name in passed_on},
         **chosen,

@@ -118,6 +118,7 @@ class PythonPass:
         self._jobs = _Jobs(batches, plan)
         self._results: Iterator[Any] | None = None
         self._healthy = True
+        self._batch_size = loader._order.batch_size()  # of the jobs that the workers have
 
     def __next__(self) -> Any:
         position, batch = self._from_workers() if self._in_workers else self._from_here()
@@ -130,6 +131,8 @@ class PythonPass:
             return job.position, self._finisher.finish(job)
 
     def _from_workers(self) -> Any:
+        if self._batch_size != self._loader._order.batch_size():
+            self._take_jobs_back()
         while True:
             try:
                 self._results = self._start() if self._results is None else self._results
@@ -143,6 +146,12 @@ class PythonPass:
             if not isinstance(result, int):
                 return result
             self._jobs.raise_error(result)
+
+    def _take_jobs_back(self) -> None:
+        self._release()
+        self._batches.rewind(self._cursor.position)
+        self._jobs, self._results = _Jobs(self._batches, self._plan), None
+        self._batch_size = self._loader._order.batch_size()
 
     def _start(self) -> Iterator[Any]:
         workers, self._loader._workers = self._loader._workers, None
