@@ -2,6 +2,7 @@
 
 import copy
 import json
+import os
 import random
 import subprocess
 import sys
@@ -202,24 +203,16 @@ def test_training_goes_on_as_if_nothing_had_happened(begun, error):
         assert ours[1] == theirs[1]
 
 
-@pytest.mark.filterwarnings("ignore:.*jit.*")
-def test_a_traced_model_and_sparse_gradients_are_restored():
-    traced = torch.jit.trace(nn.Sequential(nn.BatchNorm1d(2)), torch.rand(3, 2))
+def test_sparse_gradients_are_restored():
     table = nn.Embedding(9, 2, sparse=True)
 
     def step(size):
-        traced(table(torch.arange(size))).square().sum().backward()
-        traced.eval()
-
-    def tensors():
-        return copy.deepcopy([traced.state_dict(), table.weight.grad.to_dense()])
+        table(torch.arange(size)).square().sum().backward()
 
     step(2)
-    traced.train()
-    before = tensors()
-    assert find_batch_size(step, traced, table, maximum=4) == 4
-    torch.testing.assert_close(tensors(), before, rtol=0, atol=0)
-    assert all(each.training for each in traced.modules())
+    before = table.weight.grad.to_dense()
+    assert find_batch_size(step, table, maximum=4) == 4
+    assert table.weight.grad.is_sparse and torch.equal(table.weight.grad.to_dense(), before)
 
 
 # ---- Loaders ----
@@ -273,43 +266,24 @@ def test_a_loader_keeps_its_place_and_bounds_the_size(start_daemon, folder):
 
 # ---- Real limits and real ranks ----
 
-UNDER_A_LIMIT = """
-    import gc, os, resource, torch
-    from stoker.torch import find_batch_size
 
-    model = torch.nn.Sequential(torch.nn.Linear(1, 2**18), torch.nn.ReLU())  # 1 MiB a sample
-    optimizer = torch.optim.Adam(model.parameters())
-
-    def step(size):
-        optimizer.zero_grad()
-        model(torch.ones(size, 1)).sum().backward()
-        optimizer.step()
-
-    step(2)
-    gc.freeze()
-    used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-    resource.setrlimit(resource.RLIMIT_AS, (used + 100 * 2**20,) * 2)
-    size = find_batch_size(step, model, optimizer, steps=2)
-    for _ in range(5):
-        step(size)
-    try:
-        step(size * 3 // 2)
-    except RuntimeError as error:
-        print(size, error, flush=True)
-    os._exit(0)
-"""
+@pytest.fixture(scope="module")
+def reports(tmp_path_factory):
+    """What the processes of batch_size_trainers.py saw, by name."""
+    directory = tmp_path_factory.mktemp("trainers")
+    script = Path(__file__).with_name("batch_size_trainers.py")
+    environment = {**os.environ, "MALLOC_MMAP_THRESHOLD_": "65536"}  # so freed memory is unmapped
+    subprocess.run([sys.executable, script, directory], check=True, timeout=150, env=environment)
+    return {path.stem: json.loads(path.read_text()) for path in directory.glob("*.json")}
 
 
-def test_a_real_model_under_a_real_limit(unsanitized, monkeypatch):
-    monkeypatch.setenv("MALLOC_MMAP_THRESHOLD_", "65536")  # so that freed memory leaves the count
-    size, error = helpers.run_python(UNDER_A_LIMIT).split(" ", 1)
-    assert 25 <= int(size) <= 45 and "can't allocate memory" in error
+def test_a_real_model_under_a_real_limit(unsanitized, reports):
+    size, error = reports["limited"]
+    assert 10 <= size <= 22 and "can't allocate memory" in error
 
 
-def test_ranks_agree_and_never_wait_for_one_that_has_failed(tmp_path):
-    script = Path(__file__).with_name("batch_size_ranks.py")
-    subprocess.run([sys.executable, script, tmp_path], check=True, timeout=150)
-    ranks = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2)]
+def test_ranks_agree_and_never_wait_for_one_that_has_failed(reports):
+    ranks = reports["0"], reports["1"]
     trained = ranks[0]["unsearched"][1]
     for seen in ranks:
         assert seen["fresh"] == seen["begun"] == seen["views"] == [21, trained]

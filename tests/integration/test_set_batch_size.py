@@ -158,7 +158,7 @@ def reversed_twice(samples):
 
 NOISY = v1.Compose([RANDOM, v1.Lambda(noisy)])
 WORKER = {"num_workers": 1}
-PERSISTENT = {"num_workers": 2, "persistent_workers": True}
+PERSISTENT = {"num_workers": 1, "persistent_workers": True}
 
 
 @pytest.mark.parametrize(

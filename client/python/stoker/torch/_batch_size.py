@@ -86,7 +86,7 @@ def _exchange(outcome: int | tuple[bool, str]) -> list[Any]:
     """Each rank's size or failure. This is the only collective, and every rank reaches it."""
     if not in_process_group():
         return [outcome]
-    outcomes = [None] * torch.distributed.get_world_size()
+    outcomes: list[Any] = [None] * torch.distributed.get_world_size()
     torch.distributed.all_gather_object(outcomes, outcome)
     return outcomes
 

@@ -22,7 +22,8 @@ from .._loader import Loader
 from ._samples import generators_kept
 
 _LOADERS = (Loader, torch.utils.data.DataLoader)
-_PLAIN = (torch.Tensor, torch.Generator, np.ndarray, dict, list, tuple, deque, set)
+_CONTAINERS = (dict, list, tuple, deque, set)
+_PLAIN = (torch.Tensor, torch.Generator, np.ndarray, *_CONTAINERS)
 
 
 class Snapshot:
@@ -61,7 +62,7 @@ class Snapshot:
             self._generators.append((value, value.get_state()))
         elif isinstance(value, np.ndarray):
             self._arrays += [(value, value.copy())] if value.flags.writeable else []
-        elif isinstance(value, _PLAIN):
+        elif isinstance(value, _CONTAINERS):
             self._containers.append((value, _contents(value)))
             for each in value.values() if isinstance(value, dict) else value:
                 self._add(each)
@@ -69,7 +70,7 @@ class Snapshot:
             self._add(vars(value))
 
     def _add_tensor(self, tensor: torch.Tensor) -> None:
-        if isinstance(tensor, torch.nn.parameter.UninitializedTensorMixin):
+        if torch.nn.parameter.is_lazy(tensor):
             raise ArgumentError("the model has lazy parameters; run one forward pass first")
         if hasattr(tensor, "device_mesh"):
             raise UnsupportedError("find_batch_size cannot try a model that is sharded over ranks")

@@ -1,10 +1,16 @@
-"""Two ranks that look for a batch size. Each writes what happened into the folder given."""
+"""Trainers that look for a batch size: two ranks, and one under a real limit on its memory.
+
+Each writes what it saw into the folder given. They are forks, since importing takes the longest.
+"""
 
 import datetime
 import gc
 import json
+import multiprocessing
 import os
+import resource
 import sys
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -84,15 +90,49 @@ def scenarios():
     return seen
 
 
-if __name__ == "__main__":
+def as_rank(rank):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    torch.optim.Adam([torch.zeros(1)])  # its imports are slow, so the ranks share them
-    gc.freeze()
-    child = os.fork()
     patience = datetime.timedelta(seconds=60)
-    store = f"file://{sys.argv[1]}/store"
-    dist.init_process_group("gloo", store, patience, world_size=2, rank=int(child == 0))
-    with open(f"{sys.argv[1]}/{dist.get_rank()}.json", "w") as file:
-        json.dump(scenarios(), file)
+    dist.init_process_group("gloo", f"file://{sys.argv[1]}/store", patience, 2, rank)
+    seen = scenarios()
     dist.barrier()
-    os._exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) if child else 0)
+    return seen
+
+
+def under_a_limit():
+    """The size found, which must train, and the error at half as much again."""
+    model = nn.Sequential(nn.Linear(1, 2**16), nn.ReLU())  # 256 KiB a sample, several times over
+    optimizer = torch.optim.Adam(model.parameters())
+
+    def step(size):
+        optimizer.zero_grad()
+        model(torch.ones(size, 1)).sum().backward()
+        optimizer.step()
+
+    step(2)
+    used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + 12 * 2**20,) * 2)
+    size = find_batch_size(step, model, optimizer)
+    for _ in range(5):
+        step(size)
+    try:
+        step(size * 3 // 2)
+    except RuntimeError as error:
+        return size, str(error)
+    return size, "no error"
+
+
+def report(name, work, *arguments):
+    Path(sys.argv[1], f"{name}.json").write_text(json.dumps(work(*arguments)))
+
+
+if __name__ == "__main__":
+    torch.optim.Adam([torch.zeros(1)])  # imports much
+    gc.freeze()
+    jobs = [("0", as_rank, 0), ("1", as_rank, 1), ("limited", under_a_limit)]
+    children = [multiprocessing.get_context("fork").Process(target=report, args=j) for j in jobs]
+    for child in children:
+        child.start()
+    for child in children:
+        child.join()
+    os._exit(0)
