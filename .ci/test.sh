@@ -7,8 +7,15 @@ all_stages=(release asan tsan clang plain)
 sanitized=("${strict[@]}" -Dgpu_architectures=90 -Doptimization=1 -Ddebug=false -Dc_args=-g1)
 
 # These test Python code and give the daemon nothing that the others do not.
-python_side=(coco cuda_selftest distributions doctor huggingface manifests torch_loader torch_parts views)
-threaded=(buffers caches check determinism gpu_compute index ops_mixing restart sharing slow_mounts trainers webdataset)
+python_side=(
+    find_batch_size set_batch_size coco cuda_selftest distributions doctor huggingface manifests
+    ops_listed preview targets_torch_loader torch_albumentations torch_loader torch_order torch_parts
+    torch_presets torch_python torch_translation torch_wrappers views
+)
+threaded=(
+    buffers caches check determinism gpu_compute index ops_mixing
+    restart sharing slow_mounts trainers webdataset
+)
 
 export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1${UBSAN_OPTIONS:+:$UBSAN_OPTIONS}
 # A daemon that is stopped in a long job exits without its threads, on purpose.
