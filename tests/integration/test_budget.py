@@ -93,6 +93,7 @@ def test_a_stream_runs_on_through_pressure_with_the_same_bytes(start_daemon, sys
         run_until(lambda memory, stream: memory["caches"] > 0, "so are the caches")
 
 
+@pytest.mark.usefixtures("unsanitized")
 def test_an_idle_daemon_gives_up_its_caches(start_daemon, system, folder):
     daemon = start_daemon(memory="64M", popen=system.popen)
     with stoker.Loader(stoker.ImageFolder(folder), SQUARE, batch_size=8, cache="memory") as loader:
@@ -124,12 +125,13 @@ def test_a_trainer_that_takes_bursts_gets_a_deeper_ring_inside_the_budget(start_
     daemon = start_daemon(threads=1, memory="64M")
     dataset = stoker.ImageFolder(helpers.many_links(tmp_path, 1000, (32, 32)))
     with stoker.Loader(dataset, [ops.RandomResizedCrop(128)], batch_size=32) as loader:
-        batches, depths = endless(loader), [stream_of(daemon)["depth"]]
+        depths = [stream_of(daemon)["depth"]]
 
         def burst():
-            drain(itertools.islice(batches, 12))
-            wait_until(lambda: daemon.status()["streams"][0]["slots_ready"] >= 2, "it rests")
-            time.sleep(0.05)
+            batches = iter(loader)
+            next(batches)
+            wait_until(lambda: (s := stream_of(daemon))["slots_ready"] == s["depth"], "it rests")
+            drain(batches)
             depths.append(stream_of(daemon)["depth"])
             return depths.count(8) == 3
 
