@@ -34,6 +34,7 @@ void memory_cache_list(struct memory_cache *cache, shelf_visitor *visit, void *c
  * and the calls below take that. */
 struct shelf *shelf_open(struct memory_cache *cache, const struct shelf_label *label, bool guest);
 void shelf_close(struct shelf *shelf, bool guest);
+void shelf_make_user(struct shelf *shelf); /* of a guest */
 unsigned shelf_users(const struct shelf *shelf);
 bool shelf_is_empty(const struct shelf *shelf);
 

@@ -252,6 +252,16 @@ void shelf_close(struct shelf *shelf, bool guest)
     segments_release(&evicted);
 }
 
+void shelf_make_user(struct shelf *shelf)
+{
+    if (!shelf)
+        return;
+    pthread_mutex_lock(&shelf->cache->lock);
+    shelf->guests--;
+    shelf->users++;
+    pthread_mutex_unlock(&shelf->cache->lock);
+}
+
 unsigned shelf_users(const struct shelf *shelf)
 {
     return shelf ? shelf->users : 0;

@@ -197,6 +197,13 @@ static int keep(const struct keeping *keeping, struct canvas *canvas, struct err
     return 0;
 }
 
+/* An entry on disk is read whole, and an index gives any small part of a large photo. */
+static bool is_quicker_to_decode(const struct decoder *decoder, const struct reuse *reuse)
+{
+    return reuse->mode == PB__CACHE__CACHE_DISK && decoder->path <= PATH_FIRST_VISIT &&
+           (int64_t)decoder->width * decoder->height > 1 << 20;
+}
+
 /* With decode="fast", what is decoded depends on the first resize. */
 static bool is_final(const struct canvas *canvas)
 {
@@ -216,7 +223,7 @@ int recall_keep_pixels(struct recall *recall, const struct source *source, struc
     }
     if (decoder && claim->cache &&
         identity_equal(claim->key, key_of(recall, source, SHELF_PIXELS))) {
-        if (keep(&keeping, canvas, err) < 0)
+        if (!is_quicker_to_decode(decoder, reuse) && keep(&keeping, canvas, err) < 0)
             return -1;
         claim_drop(claim);
     }

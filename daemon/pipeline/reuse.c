@@ -53,7 +53,13 @@ void reuse_init(struct reuse *reuse, const struct source *source, const Pb__Open
 /* It would keep pixels only for the sake of others. */
 static bool is_guest(const struct reuse *reuse, enum shelf_kind kind)
 {
-    return kind == SHELF_PIXELS && reuse->has[SHELF_PREFIX];
+    return kind == SHELF_PIXELS && reuse->has[SHELF_PREFIX] && !reuse->relies_on_pixels;
+}
+
+void reuse_rely_on_pixels(struct reuse *reuse)
+{
+    if (is_guest(reuse, SHELF_PIXELS) && !atomic_exchange(&reuse->relies_on_pixels, true))
+        shelf_make_user(reuse->shelves[SHELF_PIXELS]);
 }
 
 void reuse_open(struct reuse *reuse, const struct source *source)

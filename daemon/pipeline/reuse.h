@@ -19,6 +19,7 @@ struct reuse {
     struct shelf *shelves[SHELF_KINDS];
     struct disk_shelf *on_disk[SHELF_KINDS]; /* in place of the first three, with cache="disk" */
     _Atomic bool has_follower;               /* that will want its finished samples */
+    _Atomic bool relies_on_pixels;           /* although it has a prefix */
 
     /* Sums over the samples that were not found. */
     struct cost {
@@ -45,3 +46,6 @@ uint64_t reuse_wait_ns(const struct reuse *reuse);
 
 /* The kind to keep of a sample that was not found, or SHELF_NONE. The GPU takes only files. */
 enum shelf_kind reuse_choose(const struct reuse *reuse, const struct source *source, bool for_gpu);
+
+/* Once that has been SHELF_PIXELS. */
+void reuse_rely_on_pixels(struct reuse *reuse);

@@ -122,7 +122,7 @@ static void forget(struct sample *sample)
 /* Looks for whatever spares it work. Fails only for want of memory. */
 static int look_up(const struct source *source, struct arena *arena, struct sample *sample)
 {
-    const struct reuse *reuse = source->reuse;
+    struct reuse *reuse = sample->uncached ? NULL : source->reuse;
     struct recall *recall = &sample->recall;
     forget(sample);
     recall->wanted = SHELF_NONE;
@@ -141,6 +141,8 @@ static int look_up(const struct source *source, struct arena *arena, struct samp
         return -1;
     if (recall->settled && !(recall->kept.data && recall->kind == SHELF_PREFIX))
         recall->wanted = reuse_choose(reuse, source, sample->script);
+    if (recall->wanted == SHELF_PIXELS)
+        reuse_rely_on_pixels(reuse);
     return 0;
 }
 
@@ -248,9 +250,13 @@ static void finish_wave(const struct source *source, struct worker *worker, stru
     bool finished[MAX_JOB_SIZE];
     for (size_t i = 0; i < count; i++)
         finished[i] = finish_sample(source, worker, &samples[i], false);
-    for (size_t i = 0; i < count; i++)
-        if (!finished[i])
-            finish_sample(source, worker, &samples[i], true);
+    for (size_t i = 0; i < count; i++) {
+        if (finished[i])
+            continue;
+        if (worker->slow_job) /* the other may be waiting for a core after a read */
+            worker_sleep(worker, 0);
+        finish_sample(source, worker, &samples[i], true);
+    }
 }
 
 static bool has_unread(const struct sample *sample)
@@ -301,6 +307,7 @@ void sample_retry(const struct source *source, struct worker *worker, struct sam
             if (worker_reserve(worker, sample->wanted, &sample->error) < 0)
                 break;
         } else if (sample->error.code != ERROR_SAMPLE && retries < MAX_RETRIES) {
+            sample->uncached |= sample->error.code == ERROR_MEMORY;
             worker_sleep(worker, pause_before(retries++));
         } else {
             break;

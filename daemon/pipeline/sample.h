@@ -31,6 +31,7 @@ struct sample {
     uint64_t size;
     bool narrowed; /* after a success: see struct decoder */
     struct recall recall;
+    bool uncached;        /* what it holds of the caches may be the memory that it lacks */
     bool identified;      /* that has its identity */
     bool in_window;       /* other streams may have made it, or want it */
     struct kept finished; /* there */

@@ -110,7 +110,8 @@ bool budget_adjust(struct budget *budget, uint64_t current, uint64_t own)
 bool budget_try(struct budget *budget, enum budget_use use, uint64_t bytes)
 {
     pthread_mutex_lock(&budget->lock);
-    if (use != BUDGET_CACHES)
+    if (use == BUDGET_RINGS ? bytes <= budget_ring_limit(budget) - budget->used[use]
+                            : use == BUDGET_WORK && budget->turn == budget->next_turn)
         make_room(budget, bytes);
     bool fits = bytes <= room(budget);
     if (use == BUDGET_CACHES)

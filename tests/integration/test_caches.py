@@ -105,18 +105,41 @@ def test_memory_goes_where_it_saves_most_and_gives_way_to_batches(start_daemon, 
     helpers.wait_until(lambda: not streams(daemon), "both have left")
     with open_loader(tmp_path / "bmp") as cheap:
         helpers.wait_until(lambda: later_hits(cheap, 0) > 150, "the unused shelf has given way")
+        held = daemon.status()["memory"]["caches"]
         with open_loader(
             tmp_path / "png", [ops.Resize((400, 400))], batch_size=16, cache="none"
         ) as large:
             assert len(epoch(large)) == 19
+            assert daemon.status()["memory"]["caches"] < 12 << 20 < held
 
 
 def test_a_beginning_that_enlarges_is_not_kept_unless_it_fits(start_daemon, tmp_path):
-    daemon = start_daemon(memory="40M")
-    root = settled(helpers.make_folder(tmp_path, 300, size=(32, 32)))
-    with open_loader(root, [ops.Resize(256)], dtype="uint8") as loader:
+    daemon = start_daemon(memory="24M")
+    steps = [ops.Resize(256), ops.RandomCrop(16)]
+    roots = [helpers.make_folder(tmp_path / name, 200, size=(128, 128)) for name in "ab"]
+    with (
+        open_loader(settled(roots[0]), steps) as one,
+        open_loader(settled(roots[1]), steps) as other,
+    ):
+        for loader in [one, other] * 3:  # both do not fit, and neither may evict the other
+            epoch(loader)
+        first, second = (each["hits"]["pixels"] for each in streams(daemon))
+        assert first > 340 and second > 50
+
+
+def test_a_sample_is_not_refused_for_the_memory_of_its_own_cached_pixels(start_daemon, tmp_path):
+    start_daemon(memory="100M")
+    helpers.save_jpeg(tmp_path / "0.jpg", Image.new("RGB", (4200, 4200), "teal"))
+    with open_loader(settled(tmp_path), [ops.RandomResize(2000, 2001)], ragged=True) as loader:
+        assert len(epoch(loader)) == 1
+
+
+def test_large_indexed_photos_are_not_kept_on_disk(daemon, tmp_path):
+    for side in 1000, 1100:
+        helpers.save_jpeg(tmp_path / f"{side}.jpg", Image.new("RGB", (side, side), "teal"))
+    with open_loader(settled(tmp_path), cache="disk") as loader:
         epoch(loader), epoch(loader)
-        assert sum(hits(daemon).values()) == 300 and hits(daemon)["pixels"] > 250
+        assert (hits(daemon), decodes(daemon)) == ({"pixels": 1}, 3)
 
 
 @pytest.mark.parametrize("cache", ["memory", "disk"])
@@ -184,12 +207,15 @@ TRANSFORMS = [
     recipes.deit(32, num_classes=3),
     [*TRAINING, ops.CutMix(alpha=1, num_classes=3)],
     [ops.Resize(30), ops.BucketCrop([(16, 16)], random=True), ops.RandomHorizontalFlip()],
+    [ops.Resize((30, 30)), ops.albumentations.Blur(), ops.albumentations.Normalize()],
     [ops.RandomResize(20, 30)],
     [ops.Resize(20)],
 ]
 RAGGED = TRANSFORMS[-2:]
 RARE_OPTIONS = {
     "color": "bgr",
+    "world_size": 2,
+    "repeats": 2,
     "decode": "fast",
     "exif_orientation": True,
     "truncated": "accept",
@@ -223,6 +249,8 @@ def draw_job(dice):
     for name, rare in RARE_OPTIONS.items():
         if dice.random() < 0.2:
             options[name] = rare
+    if "repeats" in options:
+        options.pop("shuffle", None)
     return steps, options
 
 

@@ -103,16 +103,17 @@ def test_auto_tries_the_kernels_when_the_trainer_waits(gpus, folder):
     gpus.assert_all_returned()
 
 
+@pytest.mark.slow
 def test_scratch_starts_small_grows_with_need_and_goes_when_idle(gpus, tmp_path):
-    root = helpers.many_links(tmp_path / "large", 96, (2000, 1500), quality=20)
+    root = helpers.many_links(tmp_path / "large", 200, (2000, 1500), quality=20)
     with bench(gpus, root) as kernels:
         dataset = stoker.ImageFolder(root)
         small = kernels.check(dataset.subset([0] * 512), [ops.CenterCrop(32)], batch_size=512)
         assert small.no_room == 0 and small.scratch_bytes < 40 << 20
         kernels.driver.skip("cuLaunchKernel")  # they would take long
-        # Until it has doubled, two of these four fit.
+        # Until it has doubled, two of these four fit, and up to 34 batches may have begun.
         large = kernels.attempt(dataset, [ops.Resize((32, 32))], batch_size=4)
-        assert 0 < large.no_room < 48 and 64 << 20 < large.scratch_bytes < 80 << 20
+        assert 0 < large.no_room < 80 and 64 << 20 < large.scratch_bytes < 80 << 20
         helpers.wait_until(lambda: kernels.status()["kernels"]["scratch_bytes"] == 0, "it is idle")
         assert gpus.memory_in_use(0) < 8 << 20
 
