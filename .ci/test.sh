@@ -8,8 +8,8 @@ sanitized=("${strict[@]}" -Dgpu_architectures=90 -Doptimization=1 -Ddebug=false 
 
 # These test Python code and give the daemon nothing that the others do not.
 python_side=(
-    find_batch_size set_batch_size coco cuda_selftest distributions doctor huggingface manifests
-    ops_listed preview targets_torch_loader torch_albumentations torch_loader torch_order torch_parts
+    coco cuda_selftest distributions doctor find_batch_size huggingface manifests ops_listed preview
+    set_batch_size targets_torch_loader torch_albumentations torch_loader torch_order torch_parts
     torch_presets torch_python torch_translation torch_wrappers views
 )
 threaded=(
@@ -78,9 +78,11 @@ test_release() {
 test_asan() {
     build_release
     build_asan
-    unit_tests asan
+    STOKER_TEST_DATA='' unit_tests asan
     local ignored=("${python_side[@]/#/--ignore=tests/integration/test_}")
-    python_tests asan -m 'not slow' tests/integration "${ignored[@]/%/.py}"
+    # These repeat, on many more images, what others do.
+    local long='photos or distribut or as_likely'
+    python_tests asan -m 'not slow' -k "not ($long)" tests/integration "${ignored[@]/%/.py}"
 }
 
 test_tsan() {

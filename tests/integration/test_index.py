@@ -354,10 +354,23 @@ def test_a_store_at_its_limit_does_not_thrash(start_daemon, large, tmp_path):
 def test_of_a_large_file_only_the_crops_rows_are_read(start_daemon, plain, large, io):
     daemon = start_daemon(io=io)
     size = (large / "a" / "0.jpg").stat().st_size
+    process = Path(f"/proc/{daemon.pid}")
+    watchers = wait_until(
+        lambda: [
+            each.parent for each in process.glob("task/*/comm") if each.read_text() == "memory\n"
+        ],
+        "the thread has its name",
+    )
 
     def bytes_read():
-        counted = re.match(r"rchar: (\d+)", Path(f"/proc/{daemon.pid}/io").read_text())
-        return np.array([daemon.status()["bytes_read"], int(counted[1])])
+        """By status, and by the kernel, less what the thread that watches free memory has read."""
+        while True:
+            before, total, after = (
+                sum(int((each / "io").read_text().split()[1]) for each in places)
+                for places in (watchers, [process], watchers)
+            )
+            if before == after:
+                return np.array([daemon.status()["bytes_read"], total - before])
 
     epoch(daemon, large)
     assert bytes_read()[0] == size

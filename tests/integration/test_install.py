@@ -51,6 +51,7 @@ def test_pip_install(tmp_path, folder, private_dir):
     (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
     python = prefix / "bin" / "python"
     options = ["--no-index", "--no-build-isolation", "--no-deps", "--ignore-installed"]
+    options += ["-Csetup-args=-Doptimization=1", "-Csetup-args=-Dgpu_architectures=90"]  # quicker
     run(python, "-m", "pip", "install", *options, source)
     shutil.rmtree(source)
 
