@@ -194,7 +194,7 @@ TCase *exact_case(void)
     tcase_add_test(tests, a_crop_needs_only_its_rows);
     tcase_add_test(tests, scratch_is_small_for_50_megapixels);
     data_folder = getenv("STOKER_TEST_DATA");
-    if (data_folder)
+    if (data_folder && *data_folder)
         tcase_add_test(tests, real_files);
     else
         puts("skipping real files: STOKER_TEST_DATA is not set");
