@@ -29,13 +29,13 @@ struct sample {
     struct note note;
     uint8_t *bytes; /* the first `size` of the sample */
     uint64_t size;
-    bool narrowed; /* after a success: see struct decoder */
     struct recall recall;
-    bool uncached;        /* what it holds of the caches may be the memory that it lacks */
-    bool identified;      /* that has its identity */
-    bool in_window;       /* other streams may have made it, or want it */
-    struct kept finished; /* there */
+    struct kept finished; /* in the window */
     unsigned setbacks;    /* how often its note has proved stale */
+    bool narrowed;        /* after a success: see struct decoder */
+    bool uncached;        /* what it holds of the caches may be the memory that it lacks */
+    bool identified;      /* `recall` has its identity */
+    bool in_window;       /* other streams may have made it, or want it */
 };
 
 /* The worker's arena is empty before and after. A sample that fails spares the others. */

@@ -14,15 +14,13 @@
     X(adjust, 512)     \
     X(finish, 256)
 
-enum gpu_kernel {
 #define GPU_KERNEL_NUMBER(name, threads) KERNEL_##name,
-    GPU_KERNELS(GPU_KERNEL_NUMBER)
-#undef GPU_KERNEL_NUMBER
-        KERNEL_COUNT
+#define GPU_KERNEL_THREADS(name, threads) THREADS_##name = (threads),
+
+enum gpu_kernel {
+    GPU_KERNELS(GPU_KERNEL_NUMBER) KERNEL_COUNT
 };
 
 enum {
-#define GPU_KERNEL_THREADS(name, threads) THREADS_##name = (threads),
     GPU_KERNELS(GPU_KERNEL_THREADS)
-#undef GPU_KERNEL_THREADS
 };
