@@ -441,6 +441,8 @@ int stream_release(struct stream *stream, const Pb__Release *release, struct err
 {
     if (ring_release(&stream->ring, release->slot, release->retire, err) < 0)
         return -1;
+    if (stream->frugal) /* the batch that is being made may be waiting for that memory */
+        ring_trim(&stream->ring);
     pump(stream);
     return 0;
 }
