@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "daemon/system/log.h"
+#include "daemon/system/thread.h"
 
 /* Long enough to stop a crash loop, and short enough that a GPU that was reset gets another try. */
 #define NOTE_LIFETIME_SECONDS 3600
@@ -72,7 +73,6 @@ static void find_address(struct card *card, CUdevice device)
 static void *run_card(void *argument)
 {
     struct card *card = argument;
-    pthread_setname_np(pthread_self(), "upload");
     pthread_mutex_lock(&card->lock);
     while (!card->stopping) {
         if (list_empty(&card->queue)) {
@@ -98,12 +98,10 @@ static int open_card(struct card *card, struct error *err)
         cuda_check_sharing(device, err) < 0 || context_open(&card->context, device, err) < 0)
         return -1;
     find_address(card, device);
-    int failure = pthread_create(&card->thread, NULL, run_card, card);
-    if (!failure)
+    if (thread_start(&card->thread, "upload", run_card, card, err) == 0)
         return 0;
     context_close(&card->context);
-    errno = failure;
-    return error_from_errno(err, "cannot start the GPU's thread");
+    return -1;
 }
 
 static struct card *find_or_add(const struct gpu_id *id, const char *notes,

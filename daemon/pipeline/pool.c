@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "daemon/system/thread.h"
+
 /* How far a share that had no work may be behind the others when it comes back. A trainer that
  * takes its batches in bursts keeps its due, and none can save up enough to shut the others out. */
 #define CREDIT_NS 50000000
@@ -46,17 +48,14 @@ static int start_thread(struct pool *pool, struct worker *worker, struct error *
         return -1;
     reader_init(&worker->reader, pool->use_io_uring);
     worker->ended = false;
-    int failure = pthread_create(&worker->thread, NULL, worker_main, worker);
-    if (failure) {
-        reader_clear(&worker->reader);
-        arena_clear(&worker->arena);
-        errno = failure;
-        return error_from_errno(err, "cannot start worker %u", worker->number);
-    }
     char name[16];
     snprintf(name, sizeof(name), "%s-%u", regular ? "worker" : "reader",
              worker->number % MAX_WORKERS);
-    pthread_setname_np(worker->thread, name);
+    if (thread_start(&worker->thread, name, worker_main, worker, err) < 0) {
+        reader_clear(&worker->reader);
+        arena_clear(&worker->arena);
+        return -1;
+    }
     worker->joinable = true;
     return 0;
 }

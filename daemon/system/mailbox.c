@@ -1,5 +1,7 @@
 #include "daemon/system/mailbox.h"
 
+#include "daemon/system/thread.h"
+
 static struct letter *take_letter(struct mailbox *mailbox)
 {
     struct letter *letter = NULL;
@@ -38,7 +40,6 @@ void mailbox_post(struct mailbox *mailbox, struct letter *letter)
 static void *run_task(void *argument)
 {
     struct task *task = argument;
-    pthread_setname_np(pthread_self(), task->name);
     task->run(task);
     mailbox_post(task->mailbox, &task->letter);
     return NULL;
@@ -56,9 +57,8 @@ int task_start(struct task *task, struct mailbox *mailbox, struct error *err)
 {
     task->mailbox = mailbox;
     task->letter.deliver = deliver_task;
-    errno = pthread_create(&task->thread, NULL, run_task, task);
-    if (errno)
-        return error_from_errno(err, "cannot start a thread");
+    if (thread_start(&task->thread, task->name, run_task, task, err) < 0)
+        return -1;
     mailbox->tasks++;
     return 0;
 }

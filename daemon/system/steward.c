@@ -4,6 +4,7 @@
 
 #include "daemon/system/arena.h"
 #include "daemon/system/figures.h"
+#include "daemon/system/thread.h"
 
 #define BUSY_MS 25
 #define MACHINE_MS 200
@@ -133,7 +134,6 @@ static void pause_between_looks(struct steward *steward)
 static void *run_steward(void *argument)
 {
     struct steward *steward = argument;
-    pthread_setname_np(pthread_self(), "memory");
     for (;;) {
         pthread_mutex_lock(&steward->lock);
         if (!steward->stopping)
@@ -157,8 +157,7 @@ int steward_start(struct steward *steward, struct error *err)
     steward->pressure.full = steward->pressure.current = steward->budget->limit;
     steward->mapped_without_index = UINT64_MAX;
     look(steward);
-    errno = pthread_create(&steward->thread, NULL, run_steward, steward);
-    return errno ? error_from_errno(err, "cannot start the thread that watches memory") : 0;
+    return thread_start(&steward->thread, "memory", run_steward, steward, err);
 }
 
 void steward_stop(struct steward *steward)
