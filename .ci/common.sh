@@ -129,7 +129,8 @@ configure() {
     local folder=$root/build/$1 compiler=$2
     if [[ -f $folder/run-options && $(<"$folder/run-options") == "$*" ]]; then
         # Meson lists some folders' files only when it configures.
-        [[ -z $(find "$root"/{daemon,kernels,proto,tests/unit} -type d -newer "$folder/build.ninja") ]] ||
+        [[ -z $(find "$root"/{client,daemon,kernels,proto,tests/unit} -type d -not -name __pycache__ \
+            -newer "$folder/build.ninja") ]] ||
             quietly ninja -C "$folder" reconfigure
         return
     fi

@@ -1,40 +1,21 @@
 client_dependencies = [proto, json_c, threads]
 
-client_gpu_sources = files('lib/cuda/absent.c')
+# Each part has files that need cuda.h, and one that stands in for them.
+left_out = ['lib/cuda/device.c', 'lib/cuda/fence.c', 'lib/cuda/port.c', 'ctl/doctor/gpus.c']
 if cuda_headers.found()
-  client_gpu_sources = files('lib/cuda/device.c', 'lib/cuda/fence.c', 'lib/cuda/port.c')
+  left_out = ['lib/cuda/absent.c', 'ctl/doctor/gpus_absent.c']
 endif
+client_sources = {}
+foreach folder : ['lib', 'ctl']
+  sources = []
+  foreach source : run_command(list_sources, folder, '*.c', check: true).stdout().split()
+    sources += source in left_out ? [] : files(source)
+  endforeach
+  client_sources += {folder: sources}
+endforeach
 
 client = declare_dependency(
-  link_with: static_library(
-    'client',
-    files(
-      'lib/admin.c',
-      'lib/batch.c',
-      'lib/check.c',
-      'lib/check_report.c',
-      'lib/cursor.c',
-      'lib/dataset.c',
-      'lib/dataset_bytes.c',
-      'lib/dataset_join.c',
-      'lib/feed.c',
-      'lib/link.c',
-      'lib/loader.c',
-      'lib/options.c',
-      'lib/report.c',
-      'lib/session.c',
-      'lib/spawn.c',
-      'lib/state.c',
-      'lib/transform.c',
-      'lib/warnings.c',
-    ),
-    client_gpu_sources,
-    dependencies: client_dependencies,
-  ),
+  link_with: static_library('client', client_sources['lib'], dependencies: client_dependencies),
   dependencies: client_dependencies,
 )
-
-ctl_sources = files('ctl/cache.c', 'ctl/index.c', 'ctl/main.c', 'ctl/status.c')
-ctl_sources += files('ctl/check.c', 'ctl/operand.c', 'ctl/preview.c', 'ctl/progress.c')
-ctl_sources += files('ctl/doctor/daemon.c', 'ctl/doctor/doctor.c')
-ctl_sources += files(cuda_headers.found() ? 'ctl/doctor/gpus.c' : 'ctl/doctor/gpus_absent.c')
+ctl_sources = client_sources['ctl']

@@ -41,6 +41,13 @@ def pytest_report_header():
     return f"stokerd: {helpers.program('stokerd')}"
 
 
+def pytest_collection_modifyitems(items):
+    if not os.getenv("STOKER_TEST_ALL"):
+        for item in items:
+            if item.get_closest_marker("heavy"):
+                item.add_marker(pytest.mark.skip(reason="only `./run test --all` runs this"))
+
+
 def pytest_collection_finish():
     # Every test ends with a collection, which need not walk through all the imported modules.
     gc.freeze()
