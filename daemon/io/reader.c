@@ -6,6 +6,7 @@
 #define OPEN_FLAGS (O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK)
 #define MAX_READ (1 << 30)
 #define NOT_RUN INT_MIN
+#define LOOK_AGAIN_NS 250000000 /* at which of a job's requests are still out */
 
 int reader_probe(struct error *err)
 {
@@ -45,21 +46,66 @@ static bool uses_ring(const struct reader *reader)
     return reader->has_ring && !reader->plain;
 }
 
-/* Runs the `count` queued requests. Those that the kernel would not take keep the result NOT_RUN,
- * and the ring is given up: the plain calls do them and all later ones. */
-static void run_requests(struct reader *reader, size_t count, int *results)
+static void await(struct reader *reader, const char *name)
 {
-    int submitted = io_uring_submit_and_wait(&reader->ring, count);
-    for (int done = 0; done < submitted;) {
+    atomic_store_explicit(&reader->awaited, name, memory_order_release);
+}
+
+/* Requests that are queued together. Each has its number as its user data. */
+struct wave {
+    size_t count;
+    const char *names[READER_DEPTH]; /* NULL unless it is queued or under way */
+    int results[READER_DEPTH];
+};
+
+static void wave_init(struct wave *wave)
+{
+    *wave = (struct wave){0};
+    for (size_t i = 0; i < READER_DEPTH; i++)
+        wave->results[i] = NOT_RUN;
+}
+
+static void wave_add(struct wave *wave, struct io_uring_sqe *request, size_t number,
+                     const struct file *file)
+{
+    request->user_data = number;
+    wave->names[number] = file->name;
+    wave->count++;
+}
+
+static void await_first(struct reader *reader, const struct wave *wave)
+{
+    size_t first = 0;
+    while (first < READER_DEPTH - 1 && !wave->names[first])
+        first++;
+    await(reader, wave->names[first]);
+}
+
+/* Requests that the kernel would not take keep the result NOT_RUN, and the ring is given up: the
+ * plain calls do them and all later ones. */
+static void wave_run(struct reader *reader, struct wave *wave)
+{
+    if (wave->count == 0)
+        return;
+    struct __kernel_timespec pause = {.tv_nsec = LOOK_AGAIN_NS};
+    bool can_time_out = reader->ring.features & IORING_FEAT_EXT_ARG;
+    await_first(reader, wave);
+    int submitted = io_uring_submit(&reader->ring);
+    /* The kernel may still write to the buffers, so there is no leaving on an error. */
+    for (int left = submitted; left > 0;) {
         struct io_uring_cqe *completion;
-        /* The kernel may still write to the buffers, so there is no leaving on an error. */
-        if (io_uring_wait_cqe(&reader->ring, &completion) < 0)
+        if (io_uring_peek_cqe(&reader->ring, &completion) < 0) {
+            await_first(reader, wave);
+            io_uring_wait_cqes(&reader->ring, &completion, left, can_time_out ? &pause : NULL,
+                               NULL);
             continue;
-        results[completion->user_data] = completion->res;
+        }
+        wave->results[completion->user_data] = completion->res;
+        wave->names[completion->user_data] = NULL;
         io_uring_cqe_seen(&reader->ring, completion);
-        done++;
+        left--;
     }
-    if (submitted != (int)count)
+    if (submitted != (int)wave->count)
         reader_clear(reader);
 }
 
@@ -79,25 +125,24 @@ static void check_opened(struct file *file, int result)
 
 static void open_some(struct reader *reader, int root, struct file *const *files, size_t count)
 {
-    int results[READER_DEPTH];
-    for (size_t i = 0; i < count; i++) {
-        results[i] = NOT_RUN;
-        if (!uses_ring(reader))
-            continue;
+    struct wave wave;
+    wave_init(&wave);
+    for (size_t i = 0; i < count && uses_ring(reader); i++) {
         struct io_uring_sqe *request = io_uring_get_sqe(&reader->ring);
         io_uring_prep_openat(request, root, files[i]->name, OPEN_FLAGS, 0);
         request->flags |= reader->remote ? IOSQE_ASYNC : 0; /* else a cached name opens in line */
-        request->user_data = i;
+        wave_add(&wave, request, i, files[i]);
     }
-    if (uses_ring(reader))
-        run_requests(reader, count, results);
+    wave_run(reader, &wave);
     for (size_t i = 0; i < count; i++) {
+        int result = wave.results[i];
+        await(reader, files[i]->name);
         /* With O_NONBLOCK, io_uring gives up on a name that is not cached, where openat waits. */
-        if (results[i] == NOT_RUN || results[i] == -EAGAIN) {
+        if (result == NOT_RUN || result == -EAGAIN) {
             int fd = TEMP_FAILURE_RETRY(openat(root, files[i]->name, OPEN_FLAGS));
-            results[i] = fd < 0 ? -errno : fd;
+            result = fd < 0 ? -errno : fd;
         }
-        check_opened(files[i], results[i]);
+        check_opened(files[i], result);
     }
 }
 
@@ -125,22 +170,19 @@ static bool unfinished(const struct read *read)
 
 static void read_together(struct reader *reader, struct read *reads, size_t count)
 {
-    int results[READER_DEPTH];
-    size_t queued = 0;
+    struct wave wave;
+    wave_init(&wave);
     for (size_t i = 0; i < count; i++) {
-        results[i] = NOT_RUN;
         if (!unfinished(&reads[i]))
             continue;
         struct io_uring_sqe *request = io_uring_get_sqe(&reader->ring);
         io_uring_prep_read(request, reads[i].file->fd, reads[i].data, MIN(reads[i].size, MAX_READ),
                            reads[i].offset);
-        request->user_data = i;
-        queued++;
+        wave_add(&wave, request, i, reads[i].file);
     }
-    if (queued > 0)
-        run_requests(reader, queued, results);
+    wave_run(reader, &wave);
     for (size_t i = 0; i < count; i++)
-        advance(&reads[i], results[i]);
+        advance(&reads[i], wave.results[i]);
 }
 
 void reader_read(struct reader *reader, struct read *reads, size_t count)
@@ -148,6 +190,7 @@ void reader_read(struct reader *reader, struct read *reads, size_t count)
     for (size_t first = 0; first < count && uses_ring(reader); first += READER_DEPTH)
         read_together(reader, reads + first, MIN(count - first, READER_DEPTH));
     for (struct read *read = reads; read < reads + count; read++) {
+        await(reader, read->file->name);
         while (unfinished(read)) {
             ssize_t got =
                 pread(read->file->fd, read->data, MIN(read->size, MAX_READ), (off_t)read->offset);
@@ -161,21 +204,18 @@ void reader_read(struct reader *reader, struct read *reads, size_t count)
 
 static void close_together(struct reader *reader, struct file *const *files, size_t count)
 {
-    int results[READER_DEPTH];
-    size_t queued = 0;
+    struct wave wave;
+    wave_init(&wave);
     for (size_t i = 0; i < count; i++) {
-        results[i] = NOT_RUN;
         if (files[i]->fd < 0)
             continue;
         struct io_uring_sqe *request = io_uring_get_sqe(&reader->ring);
         io_uring_prep_close(request, files[i]->fd);
-        request->user_data = i;
-        queued++;
+        wave_add(&wave, request, i, files[i]);
     }
-    if (queued > 0)
-        run_requests(reader, queued, results);
+    wave_run(reader, &wave);
     for (size_t i = 0; i < count; i++)
-        if (results[i] != NOT_RUN)
+        if (wave.results[i] != NOT_RUN)
             files[i]->fd = -1;
 }
 
@@ -184,8 +224,10 @@ void reader_close(struct reader *reader, struct file *const *files, size_t count
     for (size_t first = 0; reader->remote && first < count && reader->has_ring;
          first += READER_DEPTH)
         close_together(reader, files + first, MIN(count - first, READER_DEPTH));
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        await(reader, files[i]->name);
         close_fd(&files[i]->fd);
+    }
 }
 
 int file_error(const struct file *file, struct error *err)

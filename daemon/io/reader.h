@@ -2,6 +2,7 @@
 #pragma once
 
 #include <liburing.h>
+#include <stdatomic.h>
 #include <sys/stat.h>
 
 #include "proto/error.h"
@@ -34,6 +35,7 @@ struct reader {
     bool has_ring;
     bool remote; /* every call is a round trip, so even opens and closes should overlap */
     bool plain;  /* the files lie on a tmpfs, whose every read io_uring would hand to a thread */
+    _Atomic(const char *) awaited; /* the name of a file that the present call is waiting for */
 };
 
 /* Whether this process can use io_uring for files. The error says why not. */

@@ -12,6 +12,7 @@
 
 #define TEND_MS 20
 #define STUCK_NS 20000000
+#define WORTH_NAMING_NS 1000000000
 #define LINGER_MS 500 /* before workers that are no longer needed end */
 #define HANDOVER_NS \
     200000 /* what a job may wait only because io_uring has threads open its files */
@@ -251,6 +252,8 @@ void pool_submit(struct pool *pool, struct share *share, struct work *work)
     if (list_empty(&share->link)) {
         share->clock = MAX(share->clock, pool->clock - CREDIT_NS);
         list_append(&pool->shares, &share->link);
+        if (share->user_shares)
+            ++*share->user_shares;
     }
     work->share = share;
     list_append(&share->queue, &work->link);
@@ -275,4 +278,22 @@ void pool_cancel(struct pool *pool, struct work *work)
     pthread_mutex_unlock(&pool->lock);
     if (abandoned)
         mailbox_post(pool->mailbox, &work->letter);
+}
+
+bool pool_find_stuck(struct pool *pool, const struct share *share, struct stuck *stuck)
+{
+    *stuck = (struct stuck){0};
+    int64_t now = clock_ns(CLOCK_MONOTONIC), longest = WORTH_NAMING_NS;
+    pthread_mutex_lock(&pool->lock);
+    for (unsigned i = 0; i < pool->started; i++) {
+        struct worker *worker = pool->workers[i];
+        int64_t since = llabs(worker->waiting_since);
+        const char *name = worker->share == share && since ? worker->reader.awaited : NULL;
+        if (name && now - since >= longest) {
+            longest = now - since;
+            *stuck = (struct stuck){name, (double)longest / 1e9};
+        }
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return stuck->name != NULL;
 }

@@ -1,5 +1,6 @@
 /* The worker threads. They take jobs straight from the streams' queues, always from the stream that
- * has had the least CPU time, so the loop thread has nothing to do per sample.
+ * has had the least CPU time, so the loop thread has nothing to do per sample. A stream's time
+ * counts once for each busy stream of its user, which gives users equal shares.
  *
  * Only `active` workers compute at once: each holds one of that many cores. On a slow mount a
  * worker gives up its core while it waits for files, and more workers are started, so that enough
@@ -27,9 +28,10 @@ struct worker {
     struct reader reader;
     struct tally tally; /* outlives the thread */
     bool has_core;
-    bool slow_job;       /* it gives up its core whenever it waits */
-    int64_t waited_ns;   /* in this job, off the CPU */
-    int64_t idle_before; /* this and the next: as its last wait began */
+    bool slow_job;                   /* it gives up its core whenever it waits */
+    int64_t waited_ns;               /* in this job, off the CPU */
+    int64_t reading_ns;              /* in this job, on the CPU while it opened, read and closed */
+    int64_t cpu_before, idle_before; /* these and the next: as its last wait began */
     long sleeps_before;
 
     /* 0 unless it waits for files. Negative if it has no core, or once the loop has taken that. */
@@ -56,6 +58,8 @@ struct share {
     struct list waiters; /* its workers that want a core */
     int64_t clock;       /* CPU time, less what was unused while it had no work */
     _Atomic int64_t cpu_ns;
+    _Atomic int64_t read_ns, wait_ns; /* in opens and reads: on the CPU, and asleep */
+    unsigned *user_shares;            /* how many of its user's are among the pool's; may be NULL */
     unsigned running;
     int64_t job_cpu_ns, job_wait_ns; /* recent averages */
 
@@ -132,6 +136,14 @@ void pool_submit(struct pool *pool, struct share *share, struct work *work);
 
 /* No more of its jobs start. Its letter still comes, once the running ones have ended. */
 void pool_cancel(struct pool *pool, struct work *work);
+
+struct stuck {
+    const char *name; /* as its dataset has it, and valid until the loop runs again */
+    double seconds;
+};
+
+/* The file that a job of the share has been waiting for longest, if that is a second or more. */
+bool pool_find_stuck(struct pool *pool, const struct share *share, struct stuck *stuck);
 
 /* ---- For a job: whatever may block goes through these ---- */
 

@@ -58,8 +58,11 @@ static void await_core(struct worker *worker)
 
 static void leave_if_quiet(struct share *share)
 {
-    if (list_empty(&share->queue) && share->running == 0)
-        list_remove(&share->link);
+    if (!list_empty(&share->queue) || share->running > 0 || list_empty(&share->link))
+        return;
+    list_remove(&share->link);
+    if (share->user_shares)
+        --*share->user_shares;
 }
 
 void dequeue_work(struct work *work)
@@ -81,7 +84,8 @@ static struct job take_job(struct worker *worker, struct share *share)
     worker->share = share;
     worker->slow_job = worker->reader.remote = share->depth > 0;
     worker->reader.plain = share->on_tmpfs && !worker->slow_job;
-    worker->waited_ns = 0;
+    worker->reader.awaited = NULL;
+    worker->waited_ns = worker->reading_ns = 0;
     if (worker->slow_job)
         hand_out_cores(worker->pool);
     else
@@ -93,8 +97,10 @@ static struct job take_job(struct worker *worker, struct share *share)
 static void end_job(struct worker *worker, struct work *work, int64_t spent)
 {
     struct share *share = TAKE(worker->share);
-    share->clock += spent;
+    share->clock += spent * (share->user_shares ? *share->user_shares : 1);
     share->cpu_ns += spent;
+    share->read_ns += worker->reading_ns;
+    share->wait_ns += worker->waited_ns;
     share->job_cpu_ns += (spent - share->job_cpu_ns) / AVERAGE_OVER;
     share->job_wait_ns += (worker->waited_ns - share->job_wait_ns) / AVERAGE_OVER;
     share->running--;
@@ -187,12 +193,6 @@ void worker_sleep(struct worker *worker, unsigned microseconds)
     usleep(microseconds);
 }
 
-/* Grows only while the thread is off the CPU. */
-static int64_t idle_clock(int64_t now)
-{
-    return now - clock_ns(CLOCK_THREAD_CPUTIME_ID);
-}
-
 /* A thread that only lost its CPU to a trainer has not slept, and says nothing about the mount. */
 static long times_slept(void)
 {
@@ -205,7 +205,8 @@ static void begin_waiting(struct worker *worker)
     if (worker->slow_job)
         give_up_core(worker);
     int64_t now = clock_ns(CLOCK_MONOTONIC);
-    worker->idle_before = idle_clock(now);
+    worker->cpu_before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    worker->idle_before = now - worker->cpu_before;
     worker->sleeps_before = times_slept();
     worker->waiting_since = worker->has_core ? now : -now;
 }
@@ -214,8 +215,10 @@ static void end_waiting(struct worker *worker)
 {
     if (atomic_exchange(&worker->waiting_since, 0) < 0)
         worker->has_core = false;
+    int64_t cpu = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    worker->reading_ns += cpu - worker->cpu_before;
     if (times_slept() != worker->sleeps_before)
-        worker->waited_ns += idle_clock(clock_ns(CLOCK_MONOTONIC)) - worker->idle_before;
+        worker->waited_ns += clock_ns(CLOCK_MONOTONIC) - cpu - worker->idle_before;
 }
 
 void worker_open(struct worker *worker, int root, struct file *const *files, size_t count)
