@@ -239,6 +239,10 @@ void stoker_loader_stop(stoker_loader *loader);
  * until the next call on this loader. */
 const char *stoker_loader_take_warning(stoker_loader *loader);
 
+/* This loader's entry in the daemon's status, as JSON, which the caller passes to free(): its rate,
+ * its waiting, and what limits it. It connects as stoker_loader_connect() does. */
+stoker_status stoker_loader_stats(stoker_loader *loader, int timeout_ms, char **json);
+
 /* The position as a JSON object, equal on all ranks, valid until the next call on this loader. */
 const char *stoker_loader_save(stoker_loader *loader);
 

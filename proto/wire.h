@@ -17,9 +17,38 @@
 #define MAX_POSITION (((uint64_t)1 << 48) - 1)
 #define TENSOR_ALIGNMENT 256
 
+/* What a client tells status about itself, at no cost in messages. It may write anything here. */
+struct gauges {
+    _Atomic uint64_t rank, world_size;
+    _Atomic uint64_t epoch, epoch_samples, epoch_taken; /* of this rank */
+    _Atomic uint64_t in_pass;                           /* 0 or 1 */
+    _Atomic uint64_t taken;                             /* samples of this stream */
+    /* Twice the nanoseconds spent waiting for batches. During a wait, it is instead one more than
+     * twice the CLOCK_MONOTONIC time at which that total would have been 0. */
+    _Atomic uint64_t waited;
+};
+
+static inline uint64_t gauge_read(const _Atomic uint64_t *gauge)
+{
+    return atomic_load_explicit(gauge, memory_order_relaxed);
+}
+
+static inline uint64_t gauges_waited_ns(const struct gauges *gauges, int64_t now)
+{
+    uint64_t word = gauge_read(&gauges->waited), ns = word >> 1;
+    return word & 1 ? (uint64_t)now - MIN(ns, (uint64_t)now) : ns;
+}
+
+static inline void gauges_set_waiting(struct gauges *gauges, int64_t now, bool waiting)
+{
+    uint64_t total = gauges_waited_ns(gauges, now);
+    gauges->waited = waiting ? ((uint64_t)now - total) << 1 | 1 : total << 1;
+}
+
 /* The page that decides who has an offered slot. See Ready in stoker.proto. */
 struct tickets {
     _Atomic uint64_t of_slot[MAX_SLOTS];
+    struct gauges gauges;
 };
 
 /* Of the client claiming an offer and the daemon withdrawing it, exactly one succeeds. */

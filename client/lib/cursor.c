@@ -159,6 +159,19 @@ int cursor_request(const struct cursor *cursor, Pb__Request *request, int *fd, s
     return *fd < 0 ? -1 : 0;
 }
 
+struct epoch_progress cursor_progress(const struct cursor *cursor)
+{
+    const stoker_options *options = cursor->options;
+    const struct pass *pass = &cursor->pass;
+    if (pass->active) {
+        uint64_t taken = owned_below(options, pass->start.position) + pass->done;
+        return (struct epoch_progress){pass->start.epoch, taken, taken + still_to_come(cursor)};
+    }
+    uint64_t taken = owned_below(options, cursor->next.position);
+    uint64_t left = whole_batches_only(options, share_from(cursor, cursor->next.position));
+    return (struct epoch_progress){cursor->next.epoch, taken, taken + left};
+}
+
 uint64_t cursor_batch_size(const struct cursor *cursor)
 {
     const struct pass *pass = &cursor->pass;

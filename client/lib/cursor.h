@@ -44,6 +44,14 @@ int cursor_start_order(struct cursor *cursor, const int64_t *indices, size_t cou
 /* Fills the request for the rest of the pass, all but its id, and gives its descriptor or -1. */
 int cursor_request(const struct cursor *cursor, Pb__Request *request, int *fd, struct error *err);
 
+/* This rank's samples in the epoch of the pass, with those before a loaded position. Outside a
+ * pass, in the next epoch. */
+struct epoch_progress {
+    uint64_t epoch, taken, samples;
+};
+
+struct epoch_progress cursor_progress(const struct cursor *cursor);
+
 /* The size of the next batch; 0 at the end. */
 uint64_t cursor_batch_size(const struct cursor *cursor);
 void cursor_advance(struct cursor *cursor);

@@ -102,9 +102,34 @@ static int ask_for_stream(struct feed *feed, struct error *err)
     return 0;
 }
 
+void feed_report_progress(struct feed *feed, uint64_t taken)
+{
+    struct gauges *gauges = session_gauges(feed->link.session);
+    if (!gauges)
+        return;
+    struct epoch_progress progress = cursor_progress(feed->cursor);
+    gauges->rank = feed->cursor->options->rank;
+    gauges->world_size = feed->cursor->options->world_size;
+    gauges->epoch = progress.epoch;
+    gauges->epoch_samples = progress.samples;
+    gauges->epoch_taken = progress.taken;
+    gauges->in_pass = cursor_batch_size(feed->cursor) > 0;
+    gauges->taken += taken;
+}
+
+static void report_waiting(struct feed *feed, bool waiting)
+{
+    struct gauges *gauges = session_gauges(feed->link.session);
+    if (gauges)
+        gauges_set_waiting(gauges, clock_ns(CLOCK_MONOTONIC), waiting);
+}
+
 static void on_opened(struct feed *feed, const Pb__StreamOpened *opened)
 {
     feed->stream_open = true;
+    feed->stream_id = opened->id;
+    feed->openings++;
+    feed_report_progress(feed, 0);
     feed->shares_gpu = feed->gpu && opened->shares_gpu;
     if (!feed->gpu || feed->shares_gpu || feed->upload_announced)
         return;
@@ -151,6 +176,7 @@ void feed_restart(struct feed *feed)
 {
     struct error later;
     feed->request = 0;
+    feed_report_progress(feed, 0);
     if (feed->link.session && !feed->link.fresh && feed->stream_open &&
         !session_is_inherited(feed->link.session))
         send_request(feed, &later);
@@ -224,21 +250,43 @@ static int on_message(struct feed *feed, const struct incoming *incoming, stoker
     }
 }
 
-int feed_receive(struct feed *feed, int64_t deadline, struct incoming *answer, stoker_batch **batch,
-                 struct error *err)
+static void warn_of_loss(struct feed *feed)
+{
+    warnings_add(feed->warnings,
+                 "the daemon on %s went away; going on from the same position with the next",
+                 feed->link.address.sun_path);
+}
+
+bool feed_notice_loss(struct feed *feed)
+{
+    if (!session_has_ended(feed->link.session))
+        return false;
+    link_down(&feed->link);
+    warn_of_loss(feed);
+    return true;
+}
+
+static int await_answer(struct feed *feed, int64_t deadline, struct incoming *answer,
+                        stoker_batch **batch, struct error *err)
 {
     for (;; incoming_clear(answer)) {
         int result = feed_open(feed, deadline, err);
         if (result <= 0 || (!feed->request && (result = send_request(feed, err)) < 0))
             return result;
+        report_waiting(feed, true);
         result = feed->gpu ? receive_and_fence(feed, deadline, answer, err)
                            : link_receive(&feed->link, deadline, answer, err);
         if (result <= 0 || (result != LINK_LOST && (result = on_message(feed, answer, batch, err))))
             return result;
         if (result == LINK_LOST && feed->link.losses == 1)
-            warnings_add(
-                feed->warnings,
-                "the daemon on %s went away; going on from the same position with the next",
-                feed->link.address.sun_path);
+            warn_of_loss(feed);
     }
+}
+
+int feed_receive(struct feed *feed, int64_t deadline, struct incoming *answer, stoker_batch **batch,
+                 struct error *err)
+{
+    int result = await_answer(feed, deadline, answer, batch, err);
+    report_waiting(feed, false);
+    return result;
 }

@@ -16,6 +16,7 @@ struct feed {
 
     struct link link;
     bool stream_open;
+    uint64_t stream_id, openings;
     uint64_t last_request;
     uint64_t request; /* the one whose batches follow the cursor, or 0 */
 
@@ -40,6 +41,12 @@ int feed_open(struct feed *feed, int64_t deadline, struct error *err);
 
 /* The cursor has jumped. Outside a pass, this stops the daemon's work. */
 void feed_restart(struct feed *feed);
+
+/* Tells status where the cursor is, and that it has passed so many more samples. */
+void feed_report_progress(struct feed *feed, uint64_t taken);
+
+/* Whether the daemon of the open stream has gone. If so, feed_open() finds the next. */
+bool feed_notice_loss(struct feed *feed);
 
 /* Returns 1 with the answer for the cursor's step: a Ready and its batch, or a Failure. */
 int feed_receive(struct feed *feed, int64_t deadline, struct incoming *answer, stoker_batch **batch,

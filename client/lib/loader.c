@@ -4,12 +4,14 @@
 #include "client/lib/feed.h"
 #include "client/lib/report.h"
 #include "client/lib/state.h"
+#include "client/lib/stats.h"
 
 struct stoker_loader {
     stoker_dataset *dataset;
     struct stoker_options options;
     struct cursor cursor;
     struct feed feed;
+    struct stats_query stats;
 
     stoker_batch *arrived; /* the next batch, kept back while its bad file is reported */
     bool bad_file_reported;
@@ -60,6 +62,7 @@ void stoker_loader_free(stoker_loader *loader)
     if (!loader)
         return;
     stoker_batch_unref(loader->arrived);
+    stats_clear(&loader->stats);
     feed_clear(&loader->feed);
     cursor_leave(&loader->cursor);
     warnings_clear(&loader->warnings);
@@ -212,7 +215,9 @@ stoker_status stoker_loader_next(stoker_loader *loader, int timeout_ms, stoker_b
     stoker_status status = loader->arrived ? STOKER_OK : receive_batch(loader, timeout_ms);
     if (status != STOKER_OK)
         return status;
+    uint64_t taken = cursor_batch_size(&loader->cursor);
     cursor_advance(&loader->cursor);
+    feed_report_progress(&loader->feed, taken);
     loader->bad_file_reported = false;
     *batch = TAKE(loader->arrived);
     return STOKER_OK;
@@ -231,6 +236,13 @@ void stoker_loader_set_epoch(stoker_loader *loader, uint64_t epoch)
 const char *stoker_loader_take_warning(stoker_loader *loader)
 {
     return warnings_take(&loader->warnings);
+}
+
+stoker_status stoker_loader_stats(stoker_loader *loader, int timeout_ms, char **json)
+{
+    struct error err;
+    int result = stats_fetch(&loader->stats, &loader->feed, deadline_after(timeout_ms), json, &err);
+    return report_progress(result, &err);
 }
 
 const char *stoker_loader_save(stoker_loader *loader)

@@ -180,6 +180,18 @@ bool session_is_inherited(const struct session *session)
     return session->inherited;
 }
 
+bool session_has_ended(const struct session *session)
+{
+    struct pollfd watch = {.fd = session->socket, .events = POLLRDHUP};
+    return poll(&watch, 1, 0) > 0;
+}
+
+struct gauges *session_gauges(const struct session *session)
+{
+    bool has_room = session && session->tickets.size >= sizeof(struct tickets);
+    return has_room ? &((struct tickets *)session->tickets.data)->gauges : NULL;
+}
+
 void incoming_clear(struct incoming *incoming)
 {
     if (incoming->message)
@@ -268,7 +280,7 @@ static int claim_locked(struct session *session, const Pb__Ready *ready, struct 
 {
     struct lent_memory *memory = session->slots[ready->slot];
     if ((!session->shares_gpu && (!memory || memory->host.size != ready->size)) ||
-        session->tickets.size < sizeof(struct tickets))
+        session->tickets.size < offsetof(struct tickets, gauges))
         return error_set(err, ERROR_PROTOCOL, "the daemon offers a slot that it never sent");
     if (!ticket_take(session->tickets.data, ready->slot, ready->ticket))
         return 0;

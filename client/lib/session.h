@@ -59,6 +59,12 @@ void incoming_clear(struct incoming *incoming);
 int session_receive(struct session *session, int64_t deadline, struct incoming *incoming,
                     struct error *err);
 
+/* Whether the daemon has hung up, although some of its messages may be unread. */
+bool session_has_ended(const struct session *session);
+
+/* Where the owner tells status about its stream. NULL if there is no such place, or no session. */
+struct gauges *session_gauges(const struct session *session);
+
 /* A claimed slot. Its memory stays mapped and unchanged until the lease ends. */
 struct lease {
     struct session *session;

@@ -112,9 +112,11 @@ static void run_job(struct work *work, struct worker *worker, uint32_t first, ui
             return;
         }
     }
+    stages_begin_job();
     samples_load(batch->source, worker, samples, count);
     for (uint32_t i = 0; i < count; i++)
         conclude(batch, worker, mixing_place(batch->mixing, first + i), &samples[i]);
+    stages_end_job(batch->source->stages);
 }
 
 static int check_stackable(const struct batch *batch, unsigned k, struct error *err)
@@ -216,6 +218,7 @@ static void upload(struct batch *batch)
     upload->error = &batch->error;
     upload->engine = source->engine;
     upload->letter = &batch->work.letter;
+    batch->handed_at = clock_ns(CLOCK_MONOTONIC);
     gpu_ring_upload(upload);
 }
 

@@ -24,6 +24,7 @@ struct batch {
     uint64_t bytes;             /* of it that are in use */
     unsigned slot;
     struct upload upload;
+    int64_t handed_at; /* to the GPU's thread, or 0 */
 
     struct mixing *mixing;   /* if the plan mixes samples; freed with the batch */
     struct program *program; /* if the GPU finishes it; likewise */

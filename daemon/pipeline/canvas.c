@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "daemon/pipeline/recording.h"
+#include "daemon/pipeline/stages.h"
 #include "daemon/pipeline/values.h"
 
 void canvas_reset(struct canvas *canvas, int width, int height)
@@ -83,9 +84,11 @@ int canvas_store(struct canvas *canvas, const struct store *store, void *out, st
     struct rect area = geometry_footprint(&canvas->geometry);
     area.x += canvas->left;
     area.y += canvas->top;
-    if (canvas->decoder)
+    if (canvas->decoder) {
+        IN_STAGE(JOB_DECODING);
         return decoder_read(TAKE(canvas->decoder), halvings, area,
                             (struct row_sink){take_rows, render}, err);
+    }
 
     struct planes part = planes_part(canvas->pixels, area);
     render_rows(render, &part);

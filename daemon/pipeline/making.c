@@ -27,6 +27,7 @@ static const uint8_t *fetch_part(void *context, size_t offset, size_t size, stru
     if (!data)
         return NULL;
     struct read read = {&sample->file, data, sample->where.offset + offset, size};
+    IN_STAGE(JOB_WAITING);
     worker_read(loading->worker, &read, 1);
     tally_add(&loading->worker->tally.bytes_read, size);
     return sample_check_read(sample, err) < 0 ? NULL : data;
@@ -117,6 +118,7 @@ static int transform(struct attempt *attempt, struct canvas *canvas, int done, c
         (done = recall_keep_pixels(&sample->recall, source, canvas, narrowed, &attempt->claim,
                                    err)) < 0)
         return -1;
+    IN_STAGE(JOB_AUGMENTING);
     if (source->annotations.header.targets)
         return deliver_with_targets(source, attempt->loading.worker, sample, canvas, err);
     return plan_run(&source->plan, canvas, done, &sample->draws, err);
@@ -188,11 +190,20 @@ static bool claim_finished(const struct source *source, struct sample *sample, b
         return true;
     struct identity key =
         window_key(source, sample->recall.identity, &sample->draws, sample->ingredient);
+    IN_STAGE(patient ? JOB_WAITING : JOB_DECODING);
     enum claiming result =
         memory_cache_claim(&source->engine->memory_cache, key, patient, claim, &sample->finished);
     if (!source->reuse->has_follower)
         claim_drop(claim);
     return result != CLAIM_BUSY || patient;
+}
+
+static bool claim_pixels(const struct loading *loading, bool patient, struct claim *claim)
+{
+    struct recall *recall = &loading->sample->recall;
+    IN_STAGE(patient ? JOB_WAITING : JOB_DECODING);
+    return !uses_caches(loading) || recall_has_pixels(recall) ||
+           recall_claim(recall, loading->source, patient, claim);
 }
 
 static enum making make(struct loading loading, bool patient)
@@ -207,8 +218,7 @@ static enum making make(struct loading loading, bool patient)
         return MAKING_LATER;
     enum shelf_kind found = SHELF_WINDOW;
     if (!sample->finished.data) {
-        if (uses_caches(&loading) && !recall_has_pixels(&sample->recall) &&
-            !recall_claim(&sample->recall, source, patient, &attempt.claim))
+        if (!claim_pixels(&loading, patient, &attempt.claim))
             return MAKING_LATER;
         found = make_and_share(&attempt, &on_finished);
         claim_drop(&attempt.claim);

@@ -126,6 +126,7 @@ static void answer(struct task *task)
     stream->id = ++engine->streams_opened;
     list_append(&engine->streams, &stream->link);
     Pb__StreamOpened opened = PB__STREAM_OPENED__INIT;
+    opened.id = stream->id;
     opened.shares_gpu = stream->source.gpu != NULL;
     opened.upload_reason = wire_text(stream->upload_reason.message);
     OUTBOX_SEND(stream->outbox, stream_opened, STREAM_OPENED, &opened, tickets);

@@ -17,6 +17,12 @@
 
 _Static_assert(LISTING_SLACK >= ROW_SLACK, "decoders read past samples that lie in memory");
 
+static void read_files(struct worker *worker, struct read *reads, size_t count)
+{
+    IN_STAGE(JOB_WAITING);
+    worker_read(worker, reads, count);
+}
+
 static int check_length(uint64_t length, struct error *err)
 {
     if (length > MAX_FILE_SIZE)
@@ -66,6 +72,7 @@ static void open_files(const struct source *source, struct worker *worker, struc
             .name = samples[i].where.name, .fd = -1, .watched = samples[i].where.stamp != 0};
     }
     struct file *files[MAX_JOB_SIZE] = {0};
+    IN_STAGE(JOB_WAITING);
     worker_open(worker, source->root_fd, files, files_of(samples, count, files));
     for (size_t i = 0; i < count; i++)
         check_extent(&samples[i], &samples[i].error);
@@ -74,6 +81,7 @@ static void open_files(const struct source *source, struct worker *worker, struc
 static void close_files(struct worker *worker, struct sample *samples, size_t count)
 {
     struct file *files[MAX_JOB_SIZE] = {0};
+    IN_STAGE(JOB_WAITING);
     worker_close(worker, files, files_of(samples, count, files));
 }
 
@@ -215,7 +223,7 @@ static size_t read_wave(const struct source *source, struct worker *worker, stru
         sample->wanted = arena_take_wanted(&worker->arena);
     }
     int64_t waited_before = worker->waited_ns;
-    worker_read(worker, reads, read_count);
+    read_files(worker, reads, read_count);
     keep_files(source, readers, read_count, worker->waited_ns - waited_before);
     return taken;
 }
@@ -238,8 +246,10 @@ static bool finish_sample(const struct source *source, struct worker *worker, st
     if (result == MAKING_LATER)
         return false;
     forget(sample);
-    if (!sample_failed(sample) && sample->pieces && sample->ingredient && !sample->script)
+    if (!sample_failed(sample) && sample->pieces && sample->ingredient && !sample->script) {
+        IN_STAGE(JOB_AUGMENTING);
         mixing_arrive(sample->ingredient, &source->engine->dsp);
+    }
     return true;
 }
 
@@ -279,7 +289,7 @@ static void read_for_gpu(struct worker *worker, struct sample *samples, size_t c
         tally_add(&worker->tally.bytes_read, unread.size);
     }
     if (read_count > 0)
-        worker_read(worker, reads, read_count);
+        read_files(worker, reads, read_count);
     for (struct sample *sample = samples; sample < samples + count; sample++)
         if (has_unread(sample))
             sample_check_read(sample, &sample->error);
@@ -303,6 +313,7 @@ void sample_retry(const struct source *source, struct worker *worker, struct sam
 {
     struct error unused;
     for (unsigned retries = 0; sample_failed(sample); samples_load(source, worker, sample, 1)) {
+        IN_STAGE(JOB_WAITING);
         if (sample->wanted) {
             if (worker_reserve(worker, sample->wanted, &sample->error) < 0)
                 break;

@@ -7,6 +7,7 @@
 #include "daemon/pipeline/engine.h"
 #include "daemon/pipeline/plan.h"
 #include "daemon/pipeline/reuse.h"
+#include "daemon/pipeline/stages.h"
 #include "proto/listing.h"
 
 struct source {
@@ -16,7 +17,8 @@ struct source {
     struct listing listing;
     struct annotations annotations;
     struct plan plan;
-    struct gpu_ring *gpu; /* if the slots that are lent are GPU memory */
-    struct reuse *reuse;  /* NULL in a sweep */
-    bool sizes_only;      /* a census reads no more of a sample than tells its size */
+    struct gpu_ring *gpu;       /* if the slots that are lent are GPU memory */
+    struct reuse *reuse;        /* NULL in a sweep */
+    struct stage_times *stages; /* likewise */
+    bool sizes_only;            /* a census reads no more of a sample than tells its size */
 };

@@ -29,6 +29,14 @@ static void request_unref(struct request *request)
     }
 }
 
+void stream_measure(struct stream *stream)
+{
+    const struct tickets *tickets = stream->ring.tickets.data;
+    struct ring_census census = ring_count(&stream->ring);
+    meter_update(&stream->meter, &tickets->gauges, clock_ns(CLOCK_MONOTONIC), census.filling > 0,
+                 census.offered == 0);
+}
+
 static void set_starved(struct stream *stream, bool starved)
 {
     if (starved == (stream->starved_at != 0))
@@ -190,6 +198,8 @@ static void offer(struct stream *stream, struct batch *batch)
     ready.slot = batch->slot;
     if (compute_is_balanced(&stream->compute, stream->source.engine))
         observe_trainer(stream);
+    stream_measure(stream);
+    meter_note_offer(&stream->meter, batch->work.count);
     depth_note_offer(&stream->depth, ring_count(&stream->ring).offered);
     ring_end_filling(&stream->ring, batch->slot, batch->memory);
     ready.ticket = ring_offer(&stream->ring, batch->slot);
@@ -252,6 +262,8 @@ static void on_batch_done(struct letter *letter)
     stream->in_flight--;
     stream->source.engine->batches_in_flight--;
     batch->done = true;
+    if (batch->handed_at)
+        meter_note_gpu(&stream->meter, batch->handed_at, clock_ns(CLOCK_MONOTONIC));
     if (list_empty(&batch->link)) /* abandoned */
         discard_batch(batch);
     if (!stream->outbox) {
@@ -389,6 +401,7 @@ static void attend(uv_timer_t *timer)
 {
     struct stream *stream = CONTAINER_OF(timer, struct stream, timer);
     begin_batches(stream);
+    stream_measure(stream);
     int64_t patience = stream->active_at + stream->patience_ms - now_ms();
     if (stream->starved_at || (patience > 0 && stream->scarce && has_more(stream)))
         uv_timer_start(timer, attend, SCARCE_RETRY_MS, 0);
@@ -455,7 +468,9 @@ struct stream *stream_new(struct engine *engine, struct outbox *outbox)
     stream->source.engine = engine;
     stream->source.root_fd = -1;
     stream->source.reuse = &stream->reuse;
+    stream->source.stages = &stream->meter.stages;
     stream->outbox = outbox;
+    meter_init(&stream->meter, &stream->share);
     stream->patience_ms = FIRST_PATIENCE_MS;
     share_init(&stream->share);
     list_init(&stream->link);

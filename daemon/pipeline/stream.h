@@ -7,6 +7,7 @@
 #include "daemon/output/ring.h"
 #include "daemon/pipeline/compute.h"
 #include "daemon/pipeline/depth.h"
+#include "daemon/pipeline/meter.h"
 #include "daemon/pipeline/twins.h"
 
 enum stream_state {
@@ -48,7 +49,9 @@ struct stream {
 
     /* For status. */
     uint64_t id, samples, batch_count;
+    struct meter meter;
     pid_t pid;
+    uid_t uid;
     char command[256];
     bool wants_gpu;
     struct gpu_id gpu_id;
@@ -61,6 +64,9 @@ struct stream *stream_new(struct engine *engine, struct outbox *outbox);
 /* These fail only when the client has broken the protocol. */
 int stream_request(struct stream *stream, const Pb__Request *request, int fd, struct error *err);
 int stream_release(struct stream *stream, const Pb__Release *release, struct error *err);
+
+/* Brings an open stream's meter up to date. */
+void stream_measure(struct stream *stream);
 
 /* The outbox is never used again. */
 void stream_close(struct stream *stream);

@@ -7,6 +7,7 @@
 #include "daemon/pipeline/indexer.h"
 #include "daemon/pipeline/opening.h"
 #include "daemon/server/caches.h"
+#include "daemon/server/heartbeat.h"
 #include "daemon/server/server.h"
 #include "daemon/server/status.h"
 #include "daemon/system/log.h"
@@ -79,6 +80,7 @@ static int open_stream(struct client *client, const Pb__OpenStream *open, const 
     if (!(client->stream = stream_new(&client->server->engine, &client->outbox)))
         return error_no_memory(err);
     server_clients_changed(client->server);
+    client->stream->uid = client->uid;
     stream_open(client->stream, client->pid, open, fds[0], fds[1]);
     return 0;
 }
@@ -103,7 +105,7 @@ static int start_sweep(struct client *client, const Pb__ClientMessage *message, 
 
 static int send_status(struct client *client, struct error *err)
 {
-    AUTO_FREE char *json = status_json(client->server);
+    AUTO_FREE char *json = status_json(client->server, client->uid);
     if (!json)
         return error_no_memory(err);
     Pb__StatusReport report = PB__STATUS_REPORT__INIT;
@@ -140,6 +142,9 @@ static int dispatch(struct client *client, const Pb__ClientMessage *message, con
                    ?: stream_request(client->stream, message->request, fd, err);
     case PB__CLIENT_MESSAGE__BODY_RELEASE:
         return check_stream(client, err) ?: stream_release(client->stream, message->release, err);
+    case PB__CLIENT_MESSAGE__BODY_PING:
+        heartbeat_answer(client);
+        return 0;
     case PB__CLIENT_MESSAGE__BODY_GET_STATUS:
         return send_status(client, err);
     case PB__CLIENT_MESSAGE__BODY_BUILD_INDEX:

@@ -2,21 +2,23 @@
 
 #include "daemon/cache/disk_cache.h"
 #include "daemon/pipeline/stream.h"
+#include "daemon/pipeline/stuck_read.h"
+#include "daemon/pipeline/verdict.h"
 #include "daemon/server/members.h"
 
-static void describe_transport(json_object *object, const struct stream *stream)
+static void describe_transport(json_object *object, const struct stream *stream, bool in_full)
 {
     const struct gpu_ring *gpu = stream->source.gpu;
     add_text(object, "device", stream->wants_gpu ? gpu_label(&stream->gpu_id).text : "cpu");
     add_text(object, "transport", gpu ? "cuda_ipc" : stream->wants_gpu ? "client_upload" : "host");
-    if (stream->upload_reason.code != ERROR_NONE)
+    if (in_full && stream->upload_reason.code != ERROR_NONE)
         add_text(object, "transport_reason", stream->upload_reason.message);
     if (stream->share.node != NO_NODE)
         add_count(object, "numa_node", stream->share.node);
     add_count(object, "gpu_bytes", gpu ? gpu_ring_bytes(gpu).slots : 0);
 }
 
-static void describe_compute(json_object *object, const struct stream *stream)
+static void describe_compute(json_object *object, const struct stream *stream, bool in_full)
 {
     static const char *const names[] = {"auto", "cpu", "gpu"};
     const struct compute *compute = &stream->compute;
@@ -26,7 +28,7 @@ static void describe_compute(json_object *object, const struct stream *stream)
         return;
     json_object *kernels = add(object, "kernels", json_object_new_object());
     add(kernels, "percent", json_object_new_double(compute_share(compute, stream->source.engine)));
-    if (compute->reason.code != ERROR_NONE)
+    if (in_full && compute->reason.code != ERROR_NONE)
         add_text(kernels, "reason", compute->reason.message);
     add_count(kernels, "scratch_bytes", gpu ? gpu_ring_bytes(gpu).scratch : 0);
     add_count(kernels, "uploaded_bytes", compute->uploaded_bytes);
@@ -47,14 +49,117 @@ static void describe_reuse(json_object *object, const struct reuse *reuse)
     add_count(object, "misses", reuse->misses);
 }
 
-static json_object *describe_stream(const struct stream *stream)
+static void add_nanoseconds(json_object *object, const char *name, int64_t ns)
 {
+    add_seconds(object, name, (double)ns / 1e9);
+}
+
+static uint64_t gauge_within(const _Atomic uint64_t *gauge, uint64_t least, uint64_t most)
+{
+    uint64_t value = gauge_read(gauge);
+    return MIN(MAX(value, least), most);
+}
+
+static const struct gauges *gauges_of(const struct stream *stream)
+{
+    return &((const struct tickets *)stream->ring.tickets.data)->gauges;
+}
+
+static void describe_progress(json_object *object, const struct stream *stream)
+{
+    const struct gauges *gauges = gauges_of(stream);
+    uint64_t world_size = gauge_within(&gauges->world_size, 1, UINT32_MAX);
+    uint64_t samples = gauge_within(&gauges->epoch_samples, 0, MAX_POSITION);
+    add_count(object, "rank", gauge_within(&gauges->rank, 0, world_size - 1));
+    add_count(object, "world_size", world_size);
+    add_count(object, "epoch", gauge_within(&gauges->epoch, 0, MAX_EPOCH));
+    add_count(object, "epoch_samples", samples);
+    add_count(object, "epoch_taken", gauge_within(&gauges->epoch_taken, 0, samples));
+    add_count(object, "taken", stream->meter.now.taken);
+}
+
+static void describe_times(json_object *object, const struct meter *meter)
+{
+    add_nanoseconds(object, "age_seconds", meter->now.at - meter->opened_at);
+    add_nanoseconds(object, "waited_seconds", meter->now.waited);
+    json_object *stages = add(object, "stage_seconds", json_object_new_object());
+    add_nanoseconds(stages, "disk_wait", meter->now.disk_wait);
+    add_nanoseconds(stages, "read", meter->now.read);
+    add_nanoseconds(stages, "decode", meter->now.decode);
+    add_nanoseconds(stages, "augment", meter->now.augment);
+    struct reading gained = meter_recent(meter);
+    double span = (double)MAX(gained.at, 1);
+    json_object *recent = add(object, "recent", json_object_new_object());
+    add_seconds(recent, "samples_per_second", 1e9 * (double)gained.taken / span);
+    add_seconds(recent, "waiting", (double)gained.waited / span);
+}
+
+static double threads_at_work(const struct stream *stream)
+{
+    struct reading recent = meter_recent(&stream->meter);
+    return (double)recent.working / (double)MAX(recent.at, 1);
+}
+
+/* What the streams of one report have in common. */
+struct survey {
+    struct server *server;
+    uid_t viewer;
+    double threads_at_work;
+};
+
+static struct verdict judge(const struct stream *stream, const struct survey *survey, bool stuck)
+{
+    const struct server *server = survey->server;
+    const struct compute *compute = &stream->compute;
+    return verdict_on(&(struct evidence){
+        .recent = meter_recent(&stream->meter),
+        .since_taken = stream->meter.now.at - stream->meter.taken_at,
+        .in_pass = gauge_read(&gauges_of(stream)->in_pass) != 0,
+        .stuck = stuck,
+        .starved = stream->starved_at != 0,
+        .threads = server->engine.pool.active,
+        .cpus = MIN((unsigned)CPU_COUNT(&server->cpus), server->machine.cpu_quota),
+        .others_working = survey->threads_at_work - threads_at_work(stream),
+        .cache = stream->reuse.mode,
+        .decodes_fast = stream->source.plan.reduce,
+        .kernels_barred = stream->source.gpu && compute->wanted == PB__COMPUTE__COMPUTE_CPU &&
+                          !*stream->source.plan.cpu_reason,
+        .kernels_forced =
+            compute->wanted == PB__COMPUTE__COMPUTE_GPU && compute->reason.code == ERROR_NONE,
+    });
+}
+
+static void describe_limit(json_object *object, struct stream *stream, const struct survey *survey,
+                           bool in_full)
+{
+    struct stuck_read stuck;
+    bool is_stuck = find_stuck_read(&stream->source, &stream->share, &stuck);
+    struct verdict verdict = judge(stream, survey, is_stuck);
+    add_text(object, "limited_by", limit_name(verdict.limit));
+    add_text(object, "advice", verdict.advice);
+    if (!is_stuck || !in_full)
+        return;
+    json_object *read = add(object, "stuck", json_object_new_object());
+    add_text(read, "path", stuck.path.text);
+    add_seconds(read, "seconds", stuck.seconds);
+}
+
+static json_object *describe_stream(struct stream *stream, const struct survey *survey)
+{
+    uid_t viewer = survey->viewer;
+    bool in_full = viewer == stream->uid || viewer == 0 || viewer == geteuid();
     struct ring_census census = ring_count(&stream->ring);
     json_object *object = json_object_new_object();
     add_count(object, "id", stream->id);
     add_count(object, "pid", stream->pid);
-    add_text(object, "command", stream->command);
-    add_text(object, "root", stream->source.root.path);
+    add_count(object, "uid", stream->uid);
+    if (in_full) {
+        add_text(object, "command", stream->command);
+        add_text(object, "root", stream->source.root.path);
+    }
+    describe_progress(object, stream);
+    describe_times(object, &stream->meter);
+    describe_limit(object, stream, survey, in_full);
     add_count(object, "batch_size", stream->batch_size);
     add_count(object, "samples", stream->samples);
     add_count(object, "batches", stream->batch_count);
@@ -64,10 +169,23 @@ static json_object *describe_stream(const struct stream *stream)
     add_count(object, "slots_ready", census.offered);
     add_count(object, "slots_held", census.held);
     add_count(object, "ring_bytes", census.bytes);
-    describe_transport(object, stream);
-    describe_compute(object, stream);
+    describe_transport(object, stream, in_full);
+    describe_compute(object, stream, in_full);
     describe_reuse(object, &stream->reuse);
     return object;
+}
+
+static void describe_streams(json_object *status, struct server *server, uid_t viewer)
+{
+    struct survey survey = {.server = server, .viewer = viewer};
+    LIST_FOR_EACH (at, &server->engine.streams) {
+        struct stream *stream = CONTAINER_OF(at, struct stream, link);
+        stream_measure(stream);
+        survey.threads_at_work += threads_at_work(stream);
+    }
+    json_object *streams = add(status, "streams", json_object_new_array());
+    LIST_FOR_EACH (at, &server->engine.streams)
+        append(streams, describe_stream(CONTAINER_OF(at, struct stream, link), &survey));
 }
 
 static void describe_machine(json_object *status, struct server *server)
@@ -148,7 +266,7 @@ static void describe_scans(json_object *status, struct scans *scans)
     add_count(object, "shards_recalled", scans->shards.recalled);
 }
 
-char *status_json(struct server *server)
+char *status_json(struct server *server, uid_t viewer)
 {
     json_object *status = json_object_new_object();
     if (!status)
@@ -162,8 +280,6 @@ char *status_json(struct server *server)
     describe_decoding(status, &server->engine);
     describe_disk_cache(status, &server->engine);
     describe_scans(status, &server->scans);
-    json_object *streams = add(status, "streams", json_object_new_array());
-    LIST_FOR_EACH (at, &server->engine.streams)
-        append(streams, describe_stream(CONTAINER_OF(at, struct stream, link)));
+    describe_streams(status, server, viewer);
     return into_text(status);
 }

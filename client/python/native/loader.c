@@ -173,6 +173,23 @@ static PyObject *connect_loader(PyObject *self, PyObject *Py_UNUSED(args))
     return outcome(&call);
 }
 
+static PyObject *stats(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    struct call call;
+    char *json = NULL;
+    do {
+        if (PyErr_CheckSignals() < 0)
+            return NULL;
+        stoker_loader *handle = enter(&call, self);
+        if (handle)
+            call.status = stoker_loader_stats(handle, WAIT_SLICE_MS, &json);
+        leave(&call);
+    } while (call.status == STOKER_AGAIN);
+    PyObject *result = json ? PyUnicode_FromString(json) : outcome(&call);
+    free(json);
+    return result;
+}
+
 static PyObject *length(PyObject *self, PyObject *Py_UNUSED(args))
 {
     struct call call;
@@ -341,6 +358,7 @@ static PyObject *load(PyObject *self, PyObject *args)
 static PyMethodDef methods[] = {
     {"close", close_loader, METH_NOARGS, NULL},
     {"connect", connect_loader, METH_NOARGS, NULL},
+    {"stats", stats, METH_NOARGS, NULL},
     {"length", length, METH_NOARGS, NULL},
     {"set_epoch", set_epoch, METH_VARARGS, NULL},
     {"start", start, METH_VARARGS, NULL},

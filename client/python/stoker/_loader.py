@@ -239,6 +239,14 @@ class Loader:
         if isinstance(self._order, Given):
             self._order.new_epoch()  # the later call wins
 
+    def stats(self) -> dict[str, Any]:
+        """This loader's entry in the daemon's status: its rate, its waiting, and what limits it.
+
+        `stats()["limited_by"]` is the verdict, and `stats()["advice"]` says what to do.
+        """
+        stats: dict[str, Any] = json.loads(self._stream.stats())
+        return stats
+
     def preview(self, path: _arguments.Path | None = None, count: int = 16) -> Image.Image:
         """Draws augmented samples with their labels, boxes and masks, and saves that if asked to.
 
