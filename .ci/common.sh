@@ -26,8 +26,11 @@ test_packages=(
     check
     fuse3
     g++
+    groff-base
     libfuse3-dev
     libsimde-dev
+    tmux
+    zsh
 )
 
 strict=(-Dwerror=true -Dtests=enabled)

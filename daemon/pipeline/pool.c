@@ -287,7 +287,7 @@ bool pool_find_stuck(struct pool *pool, const struct share *share, struct stuck 
     pthread_mutex_lock(&pool->lock);
     for (unsigned i = 0; i < pool->started; i++) {
         struct worker *worker = pool->workers[i];
-        int64_t since = llabs(worker->waiting_since);
+        int64_t since = llabs(atomic_load(&worker->waiting_since));
         const char *name = worker->share == share && since ? worker->reader.awaited : NULL;
         if (name && now - since >= longest) {
             longest = now - since;

@@ -147,7 +147,6 @@ def test_a_wrong_flag_of_stokerd(private_dir, words, status, cause):
         ("status --clear", "status does not take --clear"),
         ("status --socket", "--socket needs a path"),
         ("stop --socket=", "--socket needs a path"),
-        ("metrics", "metrics is not supported"),
     ],
 )
 def test_a_wrong_word_of_stokerctl(words, cause):

@@ -59,7 +59,7 @@ def main() -> int:
         with stoker.Loader(dataset, steps, batch_size=1, **options) as loader:
             loader.preview(given.output, given.count)
     except (stoker.Error, OSError) as error:
-        print(f"stokerctl: {error}", file=sys.stderr)
+        print("stokerctl:", repr(str(error))[1:-1], file=sys.stderr)
         return 1
     print(given.output)
     return 0
