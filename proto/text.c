@@ -24,13 +24,20 @@ size_t utf8_decode(const char *text, uint32_t *point)
     return *point >= least[length] && *point <= 0x10ffff && !surrogate ? length : 0;
 }
 
+/* Not control characters, nor those that end a line or turn the text around it. */
+static bool is_plain(uint32_t point)
+{
+    return point >= ' ' && !(point >= 0x7f && point < 0xa0) &&
+           !(point >= 0x2028 && point <= 0x202e) && !(point >= 0x2066 && point <= 0x2069);
+}
+
 char *printable(char *out, size_t size, const char *text)
 {
     size_t used = 0;
     while (*text && used + 4 < size) {
         uint32_t point;
         size_t length = utf8_decode(text, &point);
-        if (length && point >= ' ' && (point < 0x7f || point >= 0xa0)) {
+        if (length && is_plain(point)) {
             memcpy(out + used, text, length);
             used += length;
             text += length;

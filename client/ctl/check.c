@@ -178,11 +178,8 @@ int run_check(const struct command *command, struct error *err)
     int result = is_image_folder(command->operand)
                      ? list_folder(command, &dataset, err)
                      : list_through_python(command, &dataset, &classes, err);
-    if (result == 0 && stoker_dataset_warning(dataset)) {
-        char shown[4096];
-        fprintf(stderr, "stokerctl: %s\n",
-                printable(shown, sizeof(shown), stoker_dataset_warning(dataset)));
-    }
+    if (result == 0 && stoker_dataset_warning(dataset))
+        complain(stoker_dataset_warning(dataset));
     if (result == 0)
         result = check_dataset(command, dataset, classes, err);
     stoker_dataset_free(dataset);

@@ -7,6 +7,7 @@
 #include "client/ctl/operand.h"
 #include "client/ctl/progress.h"
 #include "client/lib/dataset.h"
+#include "proto/text.h"
 
 static uint64_t done(const Pb__IndexProgress *progress)
 {
@@ -21,8 +22,11 @@ static int summarise(const struct display *display, const Pb__IndexProgress *las
            " already indexed, %" PRIu64 " left to libjpeg-turbo, %" PRIu64 " bad\n",
            done(last), display->total, (double)(now_ms() - display->started_at) / 1e3, last->built,
            last->found, last->declined, last->bad);
-    if (last->bad > 0)
-        printf("bad, for one: %.*s\n", (int)last->first_bad.len, last->first_bad.data);
+    if (last->bad > 0) {
+        char text[sizeof(err->message)], shown[4 * sizeof(text)];
+        snprintf(text, sizeof(text), "%.*s", WIRE_TEXT_ARGS(last->first_bad));
+        printf("bad, for one: %s\n", printable(shown, sizeof(shown), text));
+    }
     printf("the index of all datasets takes %.1f MiB\n", in_mib(last->index_bytes));
     fflush(stdout);
     if (last->problem.len > 0)

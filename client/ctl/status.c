@@ -1,18 +1,20 @@
 /* stokerctl status: the daemon's JSON, as it is or laid out for people. Its texts are printable. */
-#include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 
+#include "client/ctl/drives.h"
+#include "client/ctl/figure.h"
 #include "client/ctl/members.h"
+#include "client/ctl/page.h"
 #include "client/ctl/verbs.h"
 #include "client/stoker.h"
 
 static void print_daemon(json_object *status)
 {
-    int64_t seconds = member_count(status, "uptime_seconds");
     json_object *memory = json_object_object_get(status, "memory");
-    printf("stokerd %s, pid %s, up %" PRId64 ":%02d:%02d, on %s\n", member_text(status, "release"),
-           member_text(status, "pid"), seconds / 3600, (int)(seconds / 60 % 60),
-           (int)(seconds % 60), member_text(status, "socket"));
+    printf("stokerd %s, pid %s, up %s, on %s\n", member_text(status, "release"),
+           member_text(status, "pid"), figure_clock(member_count(status, "uptime_seconds")).text,
+           member_text(status, "socket"));
     printf("workers  %s threads, %s kernels, %s", member_text(status, "threads"),
            member_text(status, "simd"), member_text(status, "io"));
     if (*member_text(status, "io_reason"))
@@ -55,6 +57,16 @@ static void print_disk_cache(json_object *cache)
         printf("         %s\n", member_text(cache, "problem"));
 }
 
+static void print_drives(void)
+{
+    struct drives drives;
+    drives_read(&drives);
+    for (size_t i = 0; i < drives.count; i++)
+        printf("%s%s %.0f C%s%s", i == 0 ? "drives   " : "", drives.all[i].name,
+               drives.all[i].celsius, drive_is_hot(&drives.all[i]) ? " (hot, may throttle)" : "",
+               i + 1 < drives.count ? ", " : "\n");
+}
+
 static void print_kernels(json_object *kernels)
 {
     if (*member_text(kernels, "reason")) {
@@ -68,6 +80,35 @@ static void print_kernels(json_object *kernels)
            member_text(kernels, "joined"), member_text(kernels, "no_room"));
 }
 
+/* A line of a stream's, unless the text is empty. */
+static void print_line(const char *label, const char *text)
+{
+    if (*text)
+        printf("       %-8s %s\n", label, text);
+}
+
+static void print_progress(json_object *stream)
+{
+    if (member(stream, "epoch"))
+        printf("       epoch    %s, at %s of %s samples, as rank %s of %s\n",
+               member_text(stream, "epoch"), member_text(stream, "epoch_taken"),
+               member_text(stream, "epoch_samples"), member_text(stream, "rank"),
+               member_text(stream, "world_size"));
+    if (member(stream, "recent"))
+        printf("       rate     %s samples per second; the trainer waits %s of the time\n",
+               figure_count(member_number(stream, "recent.samples_per_second")).text,
+               figure_percent(member_number(stream, "recent.waiting")).text);
+    if (member(stream, "stuck"))
+        printf("       stuck    for %.0f s on %s\n", member_number(stream, "stuck.seconds"),
+               member_text(stream, "stuck.path"));
+    if (*stream_verdict(stream)) {
+        struct page page = {.out = stdout, .width = 80, .height = INT_MAX};
+        page_wrap(&page, 16, "       verdict  %s %s", stream_verdict(stream),
+                  member_text(stream, "advice"));
+        page_end_line(&page);
+    }
+}
+
 static void print_stream(json_object *stream)
 {
     printf("%4s %8s %6s %10s %9s %6s %5s %5s %8.0f\n", member_text(stream, "id"),
@@ -75,8 +116,10 @@ static void print_stream(json_object *stream)
            member_text(stream, "samples"), member_text(stream, "cpu_seconds"),
            member_text(stream, "slots"), member_text(stream, "slots_ready"),
            member_text(stream, "slots_held"), in_mib(member_count(stream, "ring_bytes")));
-    printf("       command  %s\n       data     %s\n", member_text(stream, "command"),
-           member_text(stream, "root"));
+    print_line("user", member(stream, "command") ? "" : member_text(stream, "uid"));
+    print_line("command", member_text(stream, "command"));
+    print_line("data", member_text(stream, "root"));
+    print_progress(stream);
     json_object *hits = json_object_object_get(stream, "hits");
     if (hits)
         printf("       reused   %s shared, %s prefixes, %s images, %s files; %s made afresh\n",
@@ -120,6 +163,7 @@ int run_status(const struct command *command, struct error *err)
     print_daemon(status);
     print_decoding(status);
     print_disk_cache(json_object_object_get(status, "disk_cache"));
+    print_drives();
     print_streams(json_object_object_get(status, "streams"));
     return 0;
 }

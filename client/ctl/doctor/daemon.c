@@ -54,11 +54,7 @@ static void judge_machine(json_object *status)
 
 static int judge_daemon(const char *socket, bool trial, struct error *err)
 {
-    AUTO_FREE char *json = NULL;
-    stoker_status result = stoker_daemon_status(socket, DAEMON_TIMEOUT_MS, &json);
-    if (result < 0)
-        return error_from_library(err, result);
-    AUTO_JSON json_object *status = parse_json(json, err);
+    AUTO_JSON json_object *status = status_fetch(socket, DAEMON_TIMEOUT_MS, err);
     if (!status)
         return -1;
     if (trial)

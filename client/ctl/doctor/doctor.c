@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 
 #include "client/ctl/verbs.h"
+#include "proto/text.h"
 
 #define PROBE_LIMIT_MS 60000 /* cuInit takes many seconds on a large machine with cold GPUs */
 #define ENOUGH_FILES 1024
@@ -18,11 +19,12 @@ static unsigned counts[PROBLEM + 1];
 void finding(enum verdict verdict, const char *subject, const char *advice, const char *format, ...)
 {
     static const char *const words[] = {[FINE] = "ok", [NOTE] = "note", [PROBLEM] = "PROBLEM"};
+    char text[4096], shown[sizeof(text)];
     va_list arguments;
     va_start(arguments, format);
-    printf("%-8s %-9s ", words[verdict], subject);
-    vprintf(format, arguments);
+    vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
+    printf("%-8s %-9s %s", words[verdict], subject, printable(shown, sizeof(shown), text));
     if (advice)
         printf("\n%19s-> %s", "", advice);
     putchar('\n');
