@@ -4,7 +4,8 @@
  * The library starts no thread, handles no signal, and never prints or exits.
  *
  * Calls that wait take `timeout_ms` (negative: no limit). They return STOKER_AGAIN when it runs
- * out or a signal arrives. Nothing is lost: call again to go on waiting.
+ * out or a signal arrives. Nothing is lost: call again to go on waiting. Whatever the limit, they
+ * fail once the daemon has been frozen for $STOKER_SILENCE_SECONDS, 60 by default.
  *
  * Use a loader from one thread at a time. Batches, and datasets once listed, may be used and
  * released from any thread. */
@@ -59,6 +60,11 @@ const char *stoker_version(void);
  * STOKER_ERROR_SAMPLE and is "" otherwise. Both hold file names as they are, in any bytes. */
 const char *stoker_error_message(void);
 const char *stoker_error_path(void);
+
+/* Takes the warning of this thread's last long wait (a silent daemon, a read that does not return),
+ * or returns NULL. Look after STOKER_AGAIN. A loader's go to stoker_loader_take_warning() instead.
+ */
+const char *stoker_take_warning(void);
 
 /* ---- Options ----
  *
@@ -235,8 +241,8 @@ stoker_status stoker_loader_next(stoker_loader *loader, int timeout_ms, stoker_b
 /* Ends the pass early, so that the daemon stops working ahead. The saved position stays. */
 void stoker_loader_stop(stoker_loader *loader);
 
-/* Takes the oldest warning (a replaced file, a restarted daemon), or returns NULL. It is valid
- * until the next call on this loader. */
+/* Takes the oldest warning (a replaced file, a restarted or silent daemon), or returns NULL. It is
+ * valid until the next call on this loader. */
 const char *stoker_loader_take_warning(stoker_loader *loader);
 
 /* This loader's entry in the daemon's status, as JSON, which the caller passes to free(): its rate,

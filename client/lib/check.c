@@ -96,6 +96,9 @@ static int take_progress(stoker_check *check, const Pb__CheckProgress *progress,
         check->bad[check->bad_count++] = (struct bad_file){bad->index, cause};
     }
     check->done = progress->done;
+    if (check->done > check->furthest)
+        check->link.losses = 0;
+    check->furthest = MAX(check->furthest, check->done);
     if (progress->summary && check->sizes_only && take_sizes(check, fd, err) < 0)
         return -1;
     if (progress->summary && !(check->report = check_describe(check, progress->summary)))

@@ -14,8 +14,8 @@ struct stoker_check {
     stoker_dataset *dataset;
     struct stoker_options options;
     struct link link;
-    uint64_t done;
-    struct bad_file *bad; /* room for MAX_CHECK_FILES, or for every sample if that is less */
+    uint64_t done, furthest; /* with this daemon, and with any */
+    struct bad_file *bad;    /* room for MAX_CHECK_FILES, or for every sample if that is less */
     size_t bad_count;
     bool sizes_only;
     struct mapping sizes; /* once it is over, if they were asked for */

@@ -71,10 +71,19 @@ void stoker_loader_free(stoker_loader *loader)
     free(loader);
 }
 
+static void adopt_warning_of_wait(stoker_loader *loader)
+{
+    const char *warning = stoker_take_warning();
+    if (warning)
+        warnings_add(&loader->warnings, "%s", warning);
+}
+
 stoker_status stoker_loader_connect(stoker_loader *loader, int timeout_ms)
 {
     struct error err;
-    return report_progress(feed_open(&loader->feed, deadline_after(timeout_ms), &err), &err);
+    int result = feed_open(&loader->feed, deadline_after(timeout_ms), &err);
+    adopt_warning_of_wait(loader);
+    return report_progress(result, &err);
 }
 
 stoker_status stoker_loader_set_transform(stoker_loader *loader, const char *transform)
@@ -191,6 +200,7 @@ static stoker_status receive_batch(stoker_loader *loader, int timeout_ms)
     AUTO_INCOMING struct incoming answer = INCOMING_INIT;
     int result =
         feed_receive(&loader->feed, deadline_after(timeout_ms), &answer, &loader->arrived, &err);
+    adopt_warning_of_wait(loader);
     if (result <= 0)
         return report_progress(result, &err);
     if (loader->arrived) {
@@ -242,6 +252,7 @@ stoker_status stoker_loader_stats(stoker_loader *loader, int timeout_ms, char **
 {
     struct error err;
     int result = stats_fetch(&loader->stats, &loader->feed, deadline_after(timeout_ms), json, &err);
+    adopt_warning_of_wait(loader);
     return report_progress(result, &err);
 }
 

@@ -1,5 +1,6 @@
 #include "client/lib/report.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 
 _Static_assert((int)ERROR_DEVICE == -STOKER_ERROR_DEVICE &&
@@ -8,6 +9,8 @@ _Static_assert((int)ERROR_DEVICE == -STOKER_ERROR_DEVICE &&
 
 static _Thread_local char last_path[2 * PATH_MAX];
 static _Thread_local char last_message[sizeof(last_path) + sizeof(struct error)];
+static _Thread_local char last_warning[PATH_MAX + 256];
+static _Thread_local bool has_warning;
 
 const char *stoker_version(void)
 {
@@ -22,6 +25,21 @@ const char *stoker_error_message(void)
 const char *stoker_error_path(void)
 {
     return last_path;
+}
+
+const char *stoker_take_warning(void)
+{
+    bool had = has_warning;
+    has_warning = false;
+    return had ? last_warning : NULL;
+}
+
+void report_warning(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    has_warning = vsnprintf(last_warning, sizeof(last_warning), format, arguments) > 0;
+    va_end(arguments);
 }
 
 stoker_status report(const struct error *err)

@@ -5,11 +5,9 @@
 #include <sched.h>
 #include <sys/socket.h>
 
+#include "client/lib/pulse.h"
 #include "proto/frame.h"
 #include "proto/list.h"
-
-/* Another thread's Release may be stuck behind a full socket without the receiver knowing. */
-#define LONGEST_POLL_MS 1000
 
 struct lent_memory {
     struct mapping host;
@@ -26,6 +24,7 @@ struct session {
     struct mapping tickets;
     struct lent_memory *slots[MAX_SLOTS];
     unsigned held;
+    struct pulse pulse; /* the owner's */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -144,6 +143,7 @@ static int dial(struct session *session, const struct sockaddr_un *address, stru
     if (peer.uid != geteuid())
         return error_set(err, ERROR_DAEMON, "the daemon on %s belongs to user %u, not to user %u",
                          address->sun_path, peer.uid, geteuid());
+    session->pulse = (struct pulse){.address = *address, .pid = peer.pid};
     return say_hello(session, err) < 0 ? -1 : 1;
 }
 
@@ -223,7 +223,11 @@ static int unpack(struct session *session, struct frame *frame, struct incoming 
     if (!(incoming->message = message))
         return error_set(err, ERROR_PROTOCOL, "what answers on the socket is not a Stoker daemon");
     incoming->fd = take_fd(&frame->fds[0]);
+    pulse_note_message(&session->pulse);
     switch (message->body_case) {
+    case PB__DAEMON_MESSAGE__BODY_PONG:
+        pulse_note_pong(&session->pulse, message->pong);
+        return 0;
     case PB__DAEMON_MESSAGE__BODY_STREAM_OPENED:
         session->shares_gpu = message->stream_opened->shares_gpu;
         mapping_clear(&session->tickets);
@@ -246,7 +250,8 @@ static int receive_locked(struct session *session, struct incoming *incoming, st
         if (result > 0) {
             if (unpack(session, &frame, incoming, err) < 0)
                 return -1;
-            if (incoming->message->body_case > PB__DAEMON_MESSAGE__BODY_WELCOME)
+            Pb__DaemonMessage__BodyCase body = incoming->message->body_case;
+            if (body > PB__DAEMON_MESSAGE__BODY_WELCOME && body != PB__DAEMON_MESSAGE__BODY_PONG)
                 return 1;
             incoming_clear(incoming);
         } else if (result < 0 ||
@@ -254,6 +259,15 @@ static int receive_locked(struct session *session, struct incoming *incoming, st
             return result;
         }
     }
+}
+
+static int check_pulse(struct session *session, struct error *err)
+{
+    Pb__Ping ping = PB__PING__INIT;
+    int result = pulse_note_silence(&session->pulse, err);
+    if (result < 0)
+        return SESSION_FROZEN;
+    return result ? session_send(session, CLIENT_MESSAGE(ping, PING, &ping), -1, err) : 0;
 }
 
 int session_receive(struct session *session, int64_t deadline, struct incoming *incoming,
@@ -265,12 +279,13 @@ int session_receive(struct session *session, int64_t deadline, struct incoming *
         struct pollfd watch = {session->socket,
                                POLLIN | (frame_writer_pending(&session->writer) ? POLLOUT : 0), 0};
         drop_lock();
-        if (result != 0)
+        if (result != 0 || (result = check_pulse(session, err)) < 0)
             return result;
         int64_t left = deadline - now_ms();
         if (left <= 0)
             return 0;
-        if (poll(&watch, 1, (int)MIN(left, LONGEST_POLL_MS)) < 0)
+        /* Besides, another thread's Release may be stuck behind a full socket meanwhile. */
+        if (poll(&watch, 1, (int)MIN(left, PULSE_LOOK_MS)) < 0)
             return errno == EINTR ? 0 : error_from_errno(err, "cannot wait for the daemon");
     }
 }

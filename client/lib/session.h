@@ -55,9 +55,11 @@ void incoming_clear(struct incoming *incoming);
 
 /* Returns 1 with the next message after Welcome, or 0 at the deadline or on a signal. The memory
  * that StreamOpened and Ready bring is mapped here, unless it is GPU memory. ERROR_DAEMON means
- * that the daemon has gone, and after any error the session is of no more use. */
+ * that the daemon has gone, and after any error the session is of no more use. A daemon that
+ * is frozen (see pulse.h) gives that error too, but with SESSION_FROZEN in place of -1. */
 int session_receive(struct session *session, int64_t deadline, struct incoming *incoming,
                     struct error *err);
+#define SESSION_FROZEN (-2)
 
 /* Whether the daemon has hung up, although some of its messages may be unread. */
 bool session_has_ended(const struct session *session);

@@ -233,7 +233,7 @@ static enum making make(struct loading loading, bool patient)
 enum making sample_make(const struct source *source, struct worker *worker, struct sample *sample,
                         bool patient)
 {
-    if (sample_failed(sample) || sample_check_read(sample, &sample->error) < 0)
+    if (sample_check_read(sample, &sample->error) < 0)
         return MAKING_DONE;
     if (sample_only_indexed(sample) && sample->note.size) {
         sample->indexing = note_has_index(sample->note) ? INDEXING_FOUND : INDEXING_DECLINED;

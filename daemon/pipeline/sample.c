@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "daemon/pipeline/crashes.h"
 #include "daemon/pipeline/making.h"
 #include "daemon/pipeline/window.h"
 
@@ -88,10 +89,7 @@ static void close_files(struct worker *worker, struct sample *samples, size_t co
 static struct identity identify(struct sample *sample)
 {
     if (!sample->identified)
-        sample->recall.identity =
-            sample->where.memory
-                ? identity_of_bytes(sample->where.memory, sample->where.length)
-                : identity_of(&sample->file.status, sample->where.offset, sample->where.length);
+        sample->recall.identity = sample_identity(sample);
     sample->identified = true;
     return sample->recall.identity;
 }
@@ -228,13 +226,31 @@ static size_t read_wave(const struct source *source, struct worker *worker, stru
     return taken;
 }
 
+/* Samples whose files are read together. */
+struct wave {
+    struct sample *samples;
+    size_t count;
+};
+
+static enum making make_watched(const struct source *source, struct worker *worker,
+                                struct wave wave, struct sample *sample, bool patient)
+{
+    struct ordeal ordeal;
+    if (sample_failed(sample) ||
+        crashes_begin(&ordeal, source, sample, wave.samples, wave.count) < 0)
+        return MAKING_DONE;
+    enum making result = sample_make(source, worker, sample, patient);
+    crashes_end(&ordeal, result == MAKING_DONE && !sample->wanted && !source->sizes_only);
+    return result;
+}
+
 /* False if it is better left for later. */
-static bool finish_sample(const struct source *source, struct worker *worker, struct sample *sample,
-                          bool patient)
+static bool finish_sample(const struct source *source, struct worker *worker, struct wave wave,
+                          struct sample *sample, bool patient)
 {
     struct arena_mark mark = worker->arena.top;
     enum making result;
-    while ((result = sample_make(source, worker, sample, patient)) == MAKING_AGAIN) {
+    while ((result = make_watched(source, worker, wave, sample, patient)) == MAKING_AGAIN) {
         tally_add(&worker->tally.stale, !source->sizes_only);
         sample->error.code = ERROR_NONE;
         sample->setbacks++;
@@ -257,15 +273,16 @@ static bool finish_sample(const struct source *source, struct worker *worker, st
 static void finish_wave(const struct source *source, struct worker *worker, struct sample *samples,
                         size_t count)
 {
+    struct wave wave = {samples, count};
     bool finished[MAX_JOB_SIZE];
     for (size_t i = 0; i < count; i++)
-        finished[i] = finish_sample(source, worker, &samples[i], false);
+        finished[i] = finish_sample(source, worker, wave, &samples[i], false);
     for (size_t i = 0; i < count; i++) {
         if (finished[i])
             continue;
         if (worker->slow_job) /* the other may be waiting for a core after a read */
             worker_sleep(worker, 0);
-        finish_sample(source, worker, &samples[i], true);
+        finish_sample(source, worker, wave, &samples[i], true);
     }
 }
 

@@ -6,6 +6,7 @@
 #define SECOND ((int64_t)1000000000)
 #define LEAST_TO_JUDGE (SECOND / 2)
 #define LONGEST_STEP (30 * SECOND) /* a trainer that takes nothing for longer is not training */
+#define STANDSTILL (5 * SECOND)    /* on a mount that is only slow, a read may queue for seconds */
 #define NOTICEABLE 0.1             /* of the trainer's time */
 #define SATURATED 0.75             /* of the time that batches were being made */
 #define CROWDED 0.6                /* of their time at work, workers had a CPU for less */
@@ -120,7 +121,7 @@ struct verdict verdict_on(const struct evidence *evidence)
 {
     const struct reading *recent = &evidence->recent;
     bool hungry = ratio(recent->hungry, recent->at) >= NOTICEABLE;
-    if (hungry && evidence->stuck)
+    if (hungry && evidence->stuck && (recent->working == 0 || evidence->since_taken > STANDSTILL))
         return say(LIMIT_DISK, "A read has not returned: check the mount that holds the file.");
     if (evidence->starved)
         return say(LIMIT_UNKNOWN, "The daemon has no memory for a batch: start it with a larger "

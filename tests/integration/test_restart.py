@@ -6,6 +6,7 @@ import os
 import signal
 import threading
 import warnings
+from pathlib import Path
 
 import pytest
 
@@ -20,7 +21,7 @@ STEPS = [ops.RandomResizedCrop(24), ops.RandomHorizontalFlip()]
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
     """More batches than any ring holds, so that an epoch cannot end on prefetch alone."""
-    return helpers.many_links(tmp_path_factory.mktemp("restart"), 300, (64, 48))
+    return helpers.many_links(tmp_path_factory.mktemp("restart"), 640, (64, 48))
 
 
 def open_loader(root, **options):
@@ -53,8 +54,25 @@ def test_a_named_daemon_is_replaced_in_mid_epoch(start_daemon, root, end):
         daemons.append(start_daemon(threads=1))
 
     with open_loader(root, rank=1, world_size=2) as loader:
-        interrupted_epoch(loader, replace, at=(1, 20))
+        interrupted_epoch(loader, replace, at=(1, 40))  # a whole ring apart, and from the end
     assert len({daemon.socket for daemon in daemons}) == 1
+
+
+@pytest.mark.skipif(helpers.INSTALLED, reason="a copy of stokerd may not find its libraries")
+def test_an_upgraded_daemon_is_taken_like_a_restarted_one(
+    start_daemon, root, tmp_path, monkeypatch
+):
+    ours, other = stoker.__version__, "9" + stoker.__version__[1:]
+    program = Path(helpers.program("stokerd")).read_bytes()
+    upgraded = tmp_path / "stokerd"
+    upgraded.write_bytes(program.replace(f"{ours}\0".encode(), f"{other}\0".encode()))
+    upgraded.chmod(0o700)
+    first = start_daemon()
+    monkeypatch.setenv("STOKER_DAEMON", str(upgraded))
+    with open_loader(root) as loader:
+        interrupted_epoch(loader, lambda: (first.stop(), start_daemon()))
+        status = first.status()
+    assert (status["release"], status["streams"][0]["taken"] > 0) == (other, True)
 
 
 def test_a_trainer_waits_for_the_next_daemon(start_daemon, root):
@@ -99,7 +117,7 @@ def test_a_daemon_may_die_between_epochs_and_while_it_lists(start_daemon, root):
     daemon.pause()
     later = threading.Timer(0.3, lambda: (daemon.kill(), start_daemon()))
     later.start()
-    assert len(stoker.ImageFolder(root)) == 300
+    assert len(stoker.ImageFolder(root)) == 640
     later.join()
 
 

@@ -60,10 +60,10 @@ def test_stats_come_from_the_next_daemon_after_a_restart(start_daemon, folder):
         next(batches)
         first.kill()
         start_daemon()
-        with stoker.Loader(dataset, SMALL, batch_size=5):  # it has the number that ours had
+        namesake = stoker.Loader(dataset, SMALL, batch_size=5)  # it has the number that ours had
+        with namesake, pytest.warns(stoker.LoaderWarning, match="went away"):
             stats = loader.stats()
-        with pytest.warns(stoker.LoaderWarning, match="went away"):
-            assert helpers.indices_of(batches) == list(range(4, 50))
+        assert helpers.indices_of(batches) == list(range(4, 50))
         assert (stats["batch_size"], progress(stats)) == (4, [0, 4, 50, 0])
 
 

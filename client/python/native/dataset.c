@@ -30,11 +30,18 @@ static void dealloc(PyObject *self)
     free_instance(self);
 }
 
+/* Between two slices of a wait. False with an exception. */
+static bool may_go_on(void)
+{
+    const char *warning = stoker_take_warning();
+    return (!warning || issue_warning(warning)) && PyErr_CheckSignals() == 0;
+}
+
 static bool wait_for_listing(stoker_dataset *handle)
 {
     stoker_status status;
     do {
-        if (PyErr_CheckSignals() < 0)
+        if (!may_go_on())
             return false;
         PyThreadState *thread = PyEval_SaveThread();
         status = stoker_dataset_wait(handle, WAIT_SLICE_MS);
@@ -322,7 +329,7 @@ static PyObject *wait_for_check(stoker_check *check, size_t samples)
 {
     stoker_status status;
     do {
-        if (PyErr_CheckSignals() < 0)
+        if (!may_go_on())
             return NULL;
         PyThreadState *thread = PyEval_SaveThread();
         status = stoker_check_wait(check, WAIT_SLICE_MS);

@@ -159,33 +159,37 @@ static PyObject *close_loader(PyObject *self, PyObject *Py_UNUSED(args))
     return none();
 }
 
+/* Waits for the stream, and with `json` for its stats too. False with an exception. */
+static bool reach_daemon(struct call *call, PyObject *self, char **json)
+{
+    do {
+        if (PyErr_CheckSignals() < 0)
+            return false;
+        stoker_loader *handle = enter(call, self);
+        if (handle)
+            call->status = json ? stoker_loader_stats(handle, WAIT_SLICE_MS, json)
+                                : stoker_loader_connect(handle, WAIT_SLICE_MS);
+        char *warning = call->status >= 0 ? copy_warning(handle) : NULL;
+        leave(call);
+        if (!issue_warnings(self, warning))
+            return false;
+    } while (call->status == STOKER_AGAIN);
+    return true;
+}
+
 static PyObject *connect_loader(PyObject *self, PyObject *Py_UNUSED(args))
 {
     struct call call;
-    do {
-        if (PyErr_CheckSignals() < 0)
-            return NULL;
-        stoker_loader *handle = enter(&call, self);
-        if (handle)
-            call.status = stoker_loader_connect(handle, WAIT_SLICE_MS);
-        leave(&call);
-    } while (call.status == STOKER_AGAIN);
-    return outcome(&call);
+    return reach_daemon(&call, self, NULL) ? outcome(&call) : NULL;
 }
 
 static PyObject *stats(PyObject *self, PyObject *Py_UNUSED(args))
 {
     struct call call;
     char *json = NULL;
-    do {
-        if (PyErr_CheckSignals() < 0)
-            return NULL;
-        stoker_loader *handle = enter(&call, self);
-        if (handle)
-            call.status = stoker_loader_stats(handle, WAIT_SLICE_MS, &json);
-        leave(&call);
-    } while (call.status == STOKER_AGAIN);
-    PyObject *result = json ? PyUnicode_FromString(json) : outcome(&call);
+    PyObject *result = NULL;
+    if (reach_daemon(&call, self, &json))
+        result = json ? PyUnicode_FromString(json) : outcome(&call);
     free(json);
     return result;
 }

@@ -70,7 +70,7 @@ class ExportError(Error, BufferError):
 
 
 class LoaderWarning(UserWarning):
-    """A replaced file, a restarted daemon, or work that Stoker has left to PyTorch."""
+    """A replaced file, a restarted or silent daemon, or work that Stoker has left to PyTorch."""
 
 
 # By stoker_status.

@@ -85,6 +85,11 @@ START_TEST(waiting_for_files_counts_only_if_it_leaves_workers_idle)
 {
     struct evidence evidence = reading();
     expect(&evidence, "disk", "cache=\"disk\"");
+    evidence.stuck = true;
+    expect(&evidence, "disk", "Reads are slow");
+    evidence.since_taken = 6000 * MS;
+    expect(&evidence, "disk", "has not returned");
+    evidence.stuck = false;
     evidence.recent.working *= 3; /* on a loaded machine */
     evidence.cache = PB__CACHE__CACHE_DISK;
     expect(&evidence, "disk", "--cache-dir");
