@@ -1,0 +1,31 @@
+"""Fits a linear classifier to a folder of images with NumPy.
+
+python softmax_numpy.py FOLDER
+"""
+
+import sys
+
+import numpy
+
+import stoker
+from stoker import ops
+
+SIZE = 16
+
+dataset = stoker.ImageFolder(sys.argv[1])
+steps = [ops.Resize((SIZE, SIZE)), ops.RandomHorizontalFlip(), ops.Normalize(0.5, 0.25)]
+weights = numpy.zeros((SIZE * SIZE * 3, len(dataset.classes)))
+
+with stoker.Loader(
+    dataset, steps, batch_size=16, shuffle=True, drop_last=True, dtype="float32"
+) as loader:
+    for epoch in range(1, 6):
+        total = 0.0
+        for batch in loader:
+            inputs = numpy.from_dlpack(batch.images).reshape(len(batch), -1)  # no copy
+            odds = numpy.exp(inputs @ weights)
+            chances = odds / odds.sum(axis=1, keepdims=True)
+            wanted = batch.labels[:, None] == numpy.arange(len(dataset.classes))
+            weights -= inputs.T @ (chances - wanted) / len(batch) * 0.005
+            total -= numpy.log(chances[wanted]).mean()
+        print(f"epoch {epoch}: loss {total / len(loader):.4f}")
