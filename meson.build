@@ -75,7 +75,8 @@ subdir('daemon')
 subdir('client')
 
 wheel = get_option('wheel')
-python = import('python').find_installation(required: wheel)
+install_python = wheel or get_option('install_python')
+python = import('python').find_installation(required: install_python)
 program_dir = get_option('bindir')
 library_dir = get_option('libdir')
 if wheel
@@ -112,6 +113,7 @@ if wheel
   subdir_done()
 endif
 
+data_dir = get_option('datadir')
 install_headers('client/stoker.h')
 install_man('docs/man/stokerctl.1', 'docs/man/stokerd.1')
 import('pkgconfig').generate(
@@ -119,5 +121,14 @@ import('pkgconfig').generate(
   description: 'Batches of training images from the Stoker daemon',
   libraries: ['-L${libdir}', '-lstoker'],
 )
+install_subdir('client/julia', strip_directory: true, install_dir: data_dir / 'stoker/julia')
+foreach program : ['stokerctl', 'stokerd']
+  install_data(
+    'client/ctl/completion/stoker.bash',
+    rename: program,
+    install_dir: data_dir / 'bash-completion/completions',
+  )
+endforeach
+install_data('client/ctl/completion/_stoker', install_dir: data_dir / 'zsh/site-functions')
 subdir('systemd')
 subdir('tests')

@@ -16,8 +16,8 @@ shared_module(
   include_directories: top,
   dependencies: [python_headers.partial_dependency(compile_args: true, includes: true), threads],
   kwargs: linking,
-  install: wheel,
-  install_dir: library_dir,
+  install: install_python,
+  install_dir: python.get_install_dir(pure: false) / 'stoker',
 )
 
 # The build folder links to each file and folder of the package.
@@ -33,7 +33,7 @@ foreach source : python_sources + ['_native.pyi', 'py.typed']
       build_by_default: true,
     )
   endif
-  if wheel
+  if install_python
     python.install_sources(source, subdir: fs.parent('stoker' / source), pure: false)
   endif
 endforeach
