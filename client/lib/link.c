@@ -98,7 +98,7 @@ int link_receive(struct link *link, int64_t deadline, struct incoming *incoming,
     int result = session_receive(link->session, deadline, incoming, err);
     if (result < 0) {
         link_down(link);
-        return err->code == ERROR_DAEMON ? count_loss(link, err) : -1;
+        return err->code == ERROR_DAEMON && result != SESSION_FROZEN ? count_loss(link, err) : -1;
     }
     if (result > 0 && incoming->message->body_case == PB__DAEMON_MESSAGE__BODY_FAILURE &&
         incoming->message->failure->request == 0) {

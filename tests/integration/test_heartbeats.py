@@ -1,0 +1,124 @@
+"""A frozen daemon gets a warning and then an error, and nothing else is taken for one."""
+
+import json
+import signal
+import time
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+import helpers
+import stoker
+import wire
+from stoker import ops
+from test_slow_mounts import many, mount  # noqa: F401
+
+STEPS = [ops.RandomResizedCrop(16)]
+
+
+@pytest.fixture(autouse=True)
+def _short_limit(monkeypatch):
+    monkeypatch.setenv("STOKER_SILENCE_SECONDS", "1")
+
+
+def test_every_wait_exposes_a_frozen_daemon_and_the_pass_survives(daemon, folder, monkeypatch):
+    monkeypatch.setenv("STOKER_SILENCE_SECONDS", "60")
+    dataset = stoker.ImageFolder(folder)
+
+    def open_loader():
+        return stoker.Loader(dataset, STEPS, batch_size=4)
+
+    with open_loader() as loader, open_loader() as watched, ThreadPoolExecutor(5) as threads:
+        expected = helpers.digest(watched)
+        batches = iter(loader)
+        calls = [lambda: next(batches), watched.stats, open_loader]
+        calls += [lambda: stoker.ImageFolder(folder), dataset.check]
+        monkeypatch.setenv("STOKER_SILENCE_SECONDS", "1")
+        daemon.pause()
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            errors = [future.exception() for future in list(map(threads.submit, calls))]
+        monkeypatch.setenv("STOKER_SILENCE_SECONDS", "60")
+        daemon.resume()
+        assert helpers.digest(batches) == expected
+    assert [type(each) for each in errors] == [stoker.DaemonError] * len(calls)
+    assert [each.category for each in caught] == [stoker.LoaderWarning] * len(calls)
+    for text in map(str, [*errors, *(each.message for each in caught)]):
+        assert f"{daemon.socket} has not answered" in text
+        assert f"kill -CONT {daemon.pid}" in text
+    del errors  # their tracebacks hold the loaders
+
+
+def test_status_exposes_a_frozen_daemon(daemon):
+    daemon.pause()
+    result = helpers.stokerctl("status")
+    assert result.returncode == 1
+    assert f"kill -CONT {daemon.pid}" in result.stderr
+
+
+def test_a_suspended_job_raises_no_alarm(daemon, spawn, folder, monkeypatch):
+    monkeypatch.setenv("STOKER_SILENCE_SECONDS", "3")
+    daemon.pause()
+    code = """
+        import sys, warnings, stoker
+        warnings.showwarning = lambda *_: print("waiting", flush=True)
+        print(len(stoker.ImageFolder(sys.argv[1])))
+        """
+    trainer = spawn(code, folder)
+    assert trainer.stdout.readline() == "waiting\n"
+    trainer.send_signal(signal.SIGSTOP)
+    time.sleep(3.2)
+    trainer.send_signal(signal.SIGCONT)
+    process = psutil.Process(trainer.pid)
+    helpers.wait_until(lambda: process.status() != psutil.STATUS_STOPPED, "it runs again")
+    time.sleep(0.2)  # so that it finds the daemon still silent
+    daemon.resume()
+    assert trainer.stdout.read() == "50\n"
+
+
+def test_a_daemon_that_lacks_a_cpu_is_given_longer(spawn, private_dir):
+    """The kernel shows one that spins just as it does one that waits for its turn."""
+    code = """
+        import socket, sys, time
+        with socket.create_server(sys.argv[1], family=socket.AF_UNIX) as server:
+            print(flush=True)
+            client, _ = server.accept()
+            end = time.monotonic() + 2.5
+            while time.monotonic() < end:
+                pass
+            client.sendall(bytes.fromhex(sys.argv[2]))
+            sys.stdin.read()
+        """
+    answer = wire.frame({6: {1: '{"late": true}'}}, 0)
+    spawn(code, private_dir / "socket", answer.hex()).stdout.readline()
+    result = helpers.stokerctl("status", "--json")
+    assert (result.returncode, json.loads(result.stdout or "0")) == (0, {"late": True}), result
+
+
+def test_next_names_a_read_that_does_not_return_and_goes_on_waiting(daemon, mount):  # noqa: F811
+    name = "class000/000000.jpg"
+    dataset = stoker.ImageList([name], root=mount.path)
+    with (
+        stoker.Loader(dataset, STEPS, batch_size=1) as loader,
+        ThreadPoolExecutor(1) as thread,
+        warnings.catch_warnings(record=True) as caught,
+    ):
+        warnings.simplefilter("always")
+        warnings.filterwarnings("ignore", ".*has not answered")
+        mount.hang()
+        epoch = thread.submit(helpers.indices_of, loader)
+        try:
+            helpers.wait_until(
+                lambda: (
+                    daemon.status()["streams"][0].get("stuck", {}).get("seconds", 0) > 2 and caught
+                ),
+                "it has waited for twice the limit",
+            )
+        finally:
+            mount.recover()
+        assert epoch.result() == [0]
+    assert [str(each.message).split(" in ")[0] for each in caught] == [
+        f"{mount.path / name}: the read has not returned"
+    ]
