@@ -1,7 +1,10 @@
-/* stokerd's settings, from its command line. */
+/* stokerd's settings, from its command line and its configuration file. */
 #pragma once
 
-#include "proto/error.h"
+#include <limits.h>
+#include <stdio.h>
+
+#include "daemon/access/policy.h"
 
 enum io_choice {
     IO_AUTO,
@@ -23,8 +26,9 @@ enum jpeg_choice {
 
 /* Zero means the default. */
 struct config {
-    const char *socket;
-    const char *cache_dir; /* absolute */
+    int argc;
+    char **argv;
+    char file[PATH_MAX], socket[PATH_MAX], cache_dir[PATH_MAX]; /* the first and last absolute */
     uint64_t index_size;
     uint64_t cache_size;
     uint64_t threads;
@@ -35,9 +39,22 @@ struct config {
     int io;
     int simd;
     int jpeg;
-    bool personal;
-    bool help, version;
+    bool personal, shared;
+    bool check, help, version;
 };
 
-int config_parse(struct config *config, int argc, char **argv, struct error *err);
+/* Returns the policy that they give, with its roots not yet open, or NULL. May block. */
+struct policy *config_load(struct config *config, int argc, char **argv, struct error *err);
+
+/* A line of the file's [daemon]. */
+int config_set(struct config *config, const char *name, const char *value, struct error *err);
+
+/* The name of a setting of [daemon] in which they differ, or NULL. */
+const char *config_difference(const struct config *one, const struct config *other);
+
+static inline const char *config_path(const char *setting)
+{
+    return *setting ? setting : NULL;
+}
+
 void config_print_help(void);

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "daemon/server/server.h"
+#include "daemon/server/startup.h"
 #include "daemon/system/log.h"
 #include "daemon/system/service.h"
 
@@ -26,28 +27,44 @@ static void prepare_process(void)
 #endif
 }
 
-static int run(const struct config *config, struct error *err)
+static int run(const struct config *config, struct policy *policy, struct error *err)
 {
     struct listener listener;
+    struct error landlock = {0};
+    if (config->shared && geteuid() == 0)
+        return error_set(err, ERROR_ARGUMENT,
+                         "a shared daemon must not run as root; use an account of its own");
     prepare_process();
     if (config->personal) {
         service_leave_client();
         log_cap();
     }
-    if (listener_open(&listener, config->socket, err) < 0)
+    if (policy_open(policy, err) < 0 ||
+        listener_open(&listener, config_path(config->socket), config->shared, err) < 0)
         return -1;
     int result = config->personal ? service_detach(err) : 0;
+    if (result == 0 && policy->confined)
+        result = startup_confine(config, policy, &listener, &landlock, err);
     if (result == 0)
-        result = server_run(config, &listener, err);
+        result = server_run(config, policy, &listener, policy->confined && !landlock.code, err);
     listener_close(&listener);
     return result;
 }
 
+static int check(struct policy *policy, struct error *err)
+{
+    if (policy_open(policy, err) < 0)
+        return -1;
+    startup_describe(policy);
+    return 0;
+}
+
 int main(int argc, char **argv)
 {
-    struct config config;
+    static struct config config;
     struct error err;
-    if (config_parse(&config, argc, argv, &err) < 0) {
+    AUTO_POLICY struct policy *policy = config_load(&config, argc, argv, &err);
+    if (!policy) {
         log_line("%s", err.message);
         return EXIT_USAGE;
     }
@@ -55,7 +72,7 @@ int main(int argc, char **argv)
         config_print_help();
     } else if (config.version) {
         puts("stokerd " STOKER_RELEASE);
-    } else if (run(&config, &err) < 0) {
+    } else if ((config.check ? check(policy, &err) : run(&config, policy, &err)) < 0) {
         log_line("%s", err.message);
         return err.code == ERROR_DAEMON ? EXIT_ALREADY_RUNNING : EXIT_FAILURE;
     }

@@ -8,6 +8,7 @@ codec_dependencies = [
   dependency('zlib'),
 ]
 daemon_dependencies = [
+  dependency('inih'),
   dependency('libarchive'),
   dependency('libuv'),
   dependency('liburing'),
@@ -59,11 +60,12 @@ daemon_sources = cache_sources + disk_cache_sources + codec_sources + files(
   'cache/memory_shelves.c',
   'cache/memory_table.c',
   'config.c',
+  'config_file.c',
   'gpu/program.c',
   'gpu/script_decode.c',
 )
 
-foreach folder : ['dataset', 'io', 'output', 'pipeline', 'server', 'system', 'targets']
+foreach folder : ['access', 'dataset', 'io', 'output', 'pipeline', 'server', 'system', 'targets']
   daemon_sources += run_command(list_sources, folder, '*.c', check: true).stdout().split()
 endforeach
 if cuda_headers.found()

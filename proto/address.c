@@ -1,5 +1,6 @@
 #include "proto/address.h"
 
+#include <pwd.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -49,9 +50,32 @@ const char *address_named(void)
     return variable("STOKER_SOCKET");
 }
 
+static bool may_use_services(void)
+{
+    return !variable("STOKER_RUNTIME_DIR") && !batch_job() && !in_container();
+}
+
+bool address_of_system(struct sockaddr_un *address)
+{
+    char path[PATH_MAX];
+    struct error ignored;
+    snprintf(path, sizeof(path), "%s" SYSTEM_SOCKET, variable("STOKER_SYSTEM_ROOT") ?: "");
+    return may_use_services() && address_from_path(address, path, &ignored) == 0;
+}
+
+/* A socket that systemd listens on is root's. */
+bool address_owner_is_trusted(uid_t owner)
+{
+    char buffer[4096];
+    struct passwd account, *found;
+    return owner == geteuid() || owner == 0 ||
+           (getpwnam_r(SERVICE_ACCOUNT, &account, buffer, sizeof(buffer), &found) == 0 && found &&
+            account.pw_uid == owner);
+}
+
 bool address_of_user(struct sockaddr_un *address)
 {
-    if (variable("STOKER_RUNTIME_DIR") || batch_job() || in_container())
+    if (!may_use_services())
         return false;
     char path[PATH_MAX];
     if (variable("XDG_RUNTIME_DIR"))

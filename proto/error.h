@@ -16,6 +16,7 @@ enum error_code {
     ERROR_DAEMON,
     ERROR_PROTOCOL,
     ERROR_DEVICE,
+    ERROR_OUTSIDE_ROOTS = 64, /* only the daemon has this; it is sent as ERROR_DATASET */
 };
 
 struct error {

@@ -23,16 +23,35 @@ void link_down(struct link *link)
     session_close(TAKE(link->session));
 }
 
-int link_find(struct link *link, struct error *err)
+static bool answers(struct link *link, bool (*address_of)(struct sockaddr_un *address))
 {
+    struct error passed_over;
+    return address_of(&link->address) &&
+           session_connect(&link->address, &link->session, &passed_over) > 0;
+}
+
+static bool system_answers(struct link *link)
+{
+    return link->on_system = !link->shuns_system && answers(link, address_of_system);
+}
+
+static int find(struct link *link, bool system_first, struct error *err)
+{
+    link->on_system = false;
     if (!link->named) {
-        if (address_of_user(&link->address) &&
-            session_connect(&link->address, &link->session, err) > 0)
+        if (answers(link, address_of_user) || (system_first && system_answers(link)))
             return 1;
         if (address_of_personal(&link->address, err) < 0)
             return -1;
     }
     return session_connect(&link->address, &link->session, err);
+}
+
+/* Someone who has a daemon of their own at work means that one. */
+int link_find(struct link *link, struct error *err)
+{
+    int result = find(link, false, err);
+    return result == 0 && !link->named && system_answers(link) ? 1 : result;
 }
 
 static int check_patience(const struct link *link, struct error *err)
@@ -54,7 +73,7 @@ static int check_patience(const struct link *link, struct error *err)
 /* A named socket is waited for only if it has answered before. */
 static int try_once(struct link *link, struct error *err)
 {
-    int result = link_find(link, err);
+    int result = find(link, true, err);
     if (result != 0)
         return result;
     if ((link->named && !link->was_up) || check_patience(link, err) < 0)
@@ -62,7 +81,7 @@ static int try_once(struct link *link, struct error *err)
     if (link->named || (link->spawned_at && now_ms() - link->spawned_at < RESPAWN_MS))
         return 0;
     link->spawned_at = now_ms();
-    return spawn_daemon(&link->address, err) < 0 ? -1 : link_find(link, err);
+    return spawn_daemon(&link->address, err) < 0 ? -1 : find(link, true, err);
 }
 
 int link_up(struct link *link, int64_t deadline, struct error *err)
@@ -103,6 +122,10 @@ int link_receive(struct link *link, int64_t deadline, struct incoming *incoming,
     if (result > 0 && incoming->message->body_case == PB__DAEMON_MESSAGE__BODY_FAILURE &&
         incoming->message->failure->request == 0) {
         link_down(link);
+        if (link->on_system && incoming->message->failure->outside_roots) {
+            link->shuns_system = true;
+            return LINK_LOST;
+        }
         return error_from_failure(err, incoming->message->failure);
     }
     return result;

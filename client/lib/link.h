@@ -7,8 +7,9 @@
 struct link {
     struct sockaddr_un address; /* the named socket, or the one last tried */
     bool named;
-    struct session *session; /* NULL while there is no daemon */
-    bool fresh;              /* the session is new; its owner clears this */
+    bool on_system, shuns_system; /* the shared daemon, whose roots may not cover the dataset */
+    struct session *session;      /* NULL while there is no daemon */
+    bool fresh;                   /* the session is new; its owner clears this */
     bool was_up;
     unsigned losses; /* since its owner, on making progress, last cleared this */
     int64_t trying_since, spawned_at;
@@ -23,8 +24,9 @@ int link_find(struct link *link, struct error *err);
 /* Returns 1 once there is a session of this process's own, or 0 at the deadline. */
 int link_up(struct link *link, int64_t deadline, struct error *err);
 
-/* Like session_receive(), but a daemon that has gone gives LINK_LOST: call link_up() again. A
- * Failure that belongs to no Request becomes the error. After any error there is no session. */
+/* Like session_receive(), but a daemon that has gone, or leaves the dataset to another, gives
+ * LINK_LOST: call link_up() again. A Failure that belongs to no Request becomes the error. After
+ * any error there is no session. */
 int link_receive(struct link *link, int64_t deadline, struct incoming *incoming, struct error *err);
 #define LINK_LOST 2
 

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "client/lib/pulse.h"
+#include "proto/address.h"
 #include "proto/frame.h"
 #include "proto/list.h"
 
@@ -140,7 +141,7 @@ static int dial(struct session *session, const struct sockaddr_un *address, stru
     }
     if (getsockopt(session->socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
         return error_from_errno(err, "cannot tell who listens on %s", address->sun_path);
-    if (peer.uid != geteuid())
+    if (!address_owner_is_trusted(peer.uid))
         return error_set(err, ERROR_DAEMON, "the daemon on %s belongs to user %u, not to user %u",
                          address->sun_path, peer.uid, geteuid());
     session->pulse = (struct pulse){.address = *address, .pid = peer.pid};

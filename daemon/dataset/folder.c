@@ -34,7 +34,7 @@ struct given_class {
 
 struct scan {
     const struct root *root;
-    int fd;
+    const _Atomic bool *abandoned;
     struct given_class *given;
     size_t given_count;
     struct listing_builder builder;
@@ -150,8 +150,8 @@ static bool is_own_ancestor(const struct folder *folder)
 
 static int cannot_list(const struct scan *scan, const struct folder *folder, struct error *err)
 {
-    return error_with_errno(err, ERROR_DATASET, "%s%s%s: cannot list the folder", scan->root->path,
-                            *folder->path ? "/" : "", folder->path);
+    root_error(err, "cannot list the folder");
+    return error_context(err, "%s%s%s", scan->root->path, *folder->path ? "/" : "", folder->path);
 }
 
 static int by_offset(const void *left, const void *right, void *text)
@@ -210,8 +210,10 @@ static int read_entries(struct scan *scan, struct folder *folder, DIR *directory
 static int read_folder(struct scan *scan, struct folder *folder, struct error *err)
 {
     struct stat status;
-    AUTO_CLOSE int fd =
-        openat(scan->fd, *folder->path ? folder->path : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (*scan->abandoned)
+        return error_set(err, ERROR_DATASET, "nobody waits for the listing");
+    AUTO_CLOSE int fd = root_open_file(scan->root, *folder->path ? folder->path : ".",
+                                       O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0 || fstat(fd, &status) < 0)
         return cannot_list(scan, folder, err);
     folder->device = status.st_dev;
@@ -366,13 +368,12 @@ static int add_all(struct scan *scan, struct error *err)
     return 0;
 }
 
-int folder_list(const Pb__ListFolder *request, struct error *err)
+int folder_list(const Pb__ListFolder *request, struct root *root, const _Atomic bool *abandoned,
+                struct error *err)
 {
-    struct root root;
-    AUTO_CLOSE int fd = root_from_wire(&root, request->root, err) < 0 ? -1 : root_open(&root, err);
-    if (fd < 0)
+    if (root_from_wire(root, request->root, err) < 0 || root_open(root, NULL, err) < 0)
         return -1;
-    struct scan scan = {.root = &root, .fd = fd};
+    struct scan scan = {.root = root, .abandoned = abandoned};
     int listing = take_classes(&scan, request->classes, err)
                       ?: add_all(&scan, err) ?: listing_seal(&scan.builder, err);
     listing_builder_clear(&scan.builder);

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "daemon/dataset/root.h"
 #include "proto/listing_builder.h"
 
 #define SHARDS_AT_ONCE 8 /* walking a tar file is a chain of small reads, bound by latency */
@@ -21,8 +20,7 @@ struct group {
 };
 
 struct scan {
-    struct root root;
-    int root_fd;
+    struct root *root;
     char image[NAME_MAX], label[NAME_MAX]; /* "" for any image, and for no label */
     bool label_optional;
     struct tar_context *context;
@@ -248,7 +246,7 @@ static int add_shard(struct scan *scan, struct shard *shard, struct error *err)
 static void *index_shard(void *context)
 {
     struct shard *shard = context;
-    tar_index_load(&shard->index, shard->scan->root_fd, shard->name, shard->scan->context,
+    tar_index_load(&shard->index, shard->scan->root, shard->name, shard->scan->context,
                    &shard->error);
     return NULL;
 }
@@ -269,8 +267,8 @@ static int end_shard(struct scan *scan, struct shard *shard, int result, struct 
     if (result == 0 && (shard->error.code || add_shard(scan, shard, &shard->error) < 0)) {
         *err = shard->error;
         scan->context->failed = true;
-        bool bare = *shard->name == '/' || strcmp(scan->root.path, "/") == 0;
-        result = error_context(err, "%s%s%s", *shard->name == '/' ? "" : scan->root.path,
+        bool bare = *shard->name == '/' || strcmp(scan->root->path, "/") == 0;
+        result = error_context(err, "%s%s%s", *shard->name == '/' ? "" : scan->root->path,
                                bare ? "" : "/", shard->name);
     }
     tar_index_clear(&shard->index);
@@ -305,7 +303,7 @@ static int take_request(struct scan *scan, const Pb__ListShards *request, struct
     ProtobufCBinaryData label = scan->label_optional ? wire_text(DEFAULT_LABEL) : request->label;
     if (!request->unlabelled)
         snprintf(scan->label, NAME_MAX, "%.*s", WIRE_TEXT_ARGS(label));
-    return root_from_wire(&scan->root, request->root, err);
+    return root_from_wire(scan->root, request->root, err);
 }
 
 static int check_count(const struct scan *scan, struct error *warning, struct error *err)
@@ -313,28 +311,27 @@ static int check_count(const struct scan *scan, struct error *warning, struct er
     if (listing_sample_count(&scan->builder) == 0)
         return error_set(err, ERROR_DATASET,
                          "%s: the shards have no images (%s)%s%s; name their extension with image=",
-                         scan->root.path, *scan->image ? scan->image : IMAGE_EXTENSIONS,
+                         scan->root->path, *scan->image ? scan->image : IMAGE_EXTENSIONS,
                          scan->passed_over ? ", only members such as " : "",
                          scan->first_passed_over);
     if (scan->passed_over > 0)
         error_format(warning, ERROR_DATASET, 0,
                      "%s: passing over %" PRIu64
                      " sample%s with no image, such as %s; " SORT_ADVICE,
-                     scan->root.path, scan->passed_over, scan->passed_over == 1 ? "" : "s",
+                     scan->root->path, scan->passed_over, scan->passed_over == 1 ? "" : "s",
                      scan->first_passed_over);
     return 0;
 }
 
-int shards_list(const Pb__ListShards *request, struct tar_context *context, struct error *warning,
-                struct error *err)
+int shards_list(const Pb__ListShards *request, struct root *root, struct tar_context *context,
+                struct error *warning, struct error *err)
 {
     AUTO_FREE struct scan *scan = calloc(1, sizeof(*scan));
     if (!scan)
         return error_no_memory(err);
-    AUTO_CLOSE int fd = take_request(scan, request, err) < 0 ? -1 : root_open(&scan->root, err);
-    if (fd < 0)
+    scan->root = root;
+    if (take_request(scan, request, err) < 0 || root_open(root, NULL, err) < 0)
         return -1;
-    scan->root_fd = fd;
     scan->context = context;
     int listing = add_shards(scan, request->shards, err)
                       ?: check_count(scan, warning, err) ?: listing_seal(&scan->builder, err);

@@ -216,13 +216,13 @@ static int index_afresh(struct tar_index *index, int fd, struct tar_context *con
     return 0;
 }
 
-int tar_index_load(struct tar_index *index, int root, const char *name, struct tar_context *context,
-                   struct error *err)
+int tar_index_load(struct tar_index *index, const struct root *root, const char *name,
+                   struct tar_context *context, struct error *err)
 {
     *index = (struct tar_index){0};
-    AUTO_CLOSE int fd = openat(root, name, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    AUTO_CLOSE int fd = root_open_file(root, name, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (fd < 0 || fstat(fd, &index->status) < 0)
-        return error_with_errno(err, ERROR_DATASET, "cannot open the shard");
+        return root_error(err, "cannot open the shard");
     if (!S_ISREG(index->status.st_mode))
         return error_set(err, ERROR_DATASET, "not a regular file");
     if (index->status.st_size == 0)

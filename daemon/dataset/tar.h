@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/cache/index_store.h"
+#include "daemon/dataset/root.h"
 
 #define TAR_SMALL_MEMBER 32 /* the index holds the content of a member up to this size */
 
@@ -34,8 +35,8 @@ struct tar_member {
 };
 
 /* Clear the index either way. The error does not name the file. */
-int tar_index_load(struct tar_index *index, int root, const char *name, struct tar_context *context,
-                   struct error *err);
+int tar_index_load(struct tar_index *index, const struct root *root, const char *name,
+                   struct tar_context *context, struct error *err);
 void tar_index_clear(struct tar_index *index);
 
 /* Takes the member at `*cursor`, which starts at 0. False after the last. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define OPEN_FLAGS (O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK)
+#define OPENS_AT_ONCE 8
 #define MAX_READ (1 << 30)
 #define NOT_RUN INT_MIN
 #define LOOK_AGAIN_NS 250000000 /* at which of a job's requests are still out */
@@ -15,7 +16,7 @@ int reader_probe(struct error *err)
     if (errno)
         return error_with_errno(err, ERROR_UNSUPPORTED, "the kernel refuses io_uring");
     struct io_uring_probe *probe = io_uring_get_probe_ring(&ring);
-    bool usable = probe && io_uring_opcode_supported(probe, IORING_OP_OPENAT) &&
+    bool usable = probe && io_uring_opcode_supported(probe, IORING_OP_OPENAT2) &&
                   io_uring_opcode_supported(probe, IORING_OP_READ) &&
                   io_uring_opcode_supported(probe, IORING_OP_CLOSE);
     io_uring_free_probe(probe);
@@ -123,33 +124,59 @@ static void check_opened(struct file *file, int result)
     file->latest = file->status;
 }
 
-static void open_some(struct reader *reader, int root, struct file *const *files, size_t count)
+/* What the kernel reads of a confined open, until it has been submitted. */
+struct confined_open {
+    char path[PATH_MAX];
+    struct beneath beneath;
+};
+
+/* NULL if only the plain call can open it. */
+static struct io_uring_sqe *queue_open(struct reader *reader, const struct root *root,
+                                       const char *name, struct confined_open *confined)
 {
+    struct beneath *beneath = &confined->beneath;
+    if (root->permit.policy && (!root_path_of(root, name, confined->path) ||
+                                !permit_locate(root->permit, confined->path, OPEN_FLAGS, beneath)))
+        return NULL;
+    struct io_uring_sqe *request = io_uring_get_sqe(&reader->ring);
+    if (root->permit.policy)
+        io_uring_prep_openat2(request, beneath->folder, beneath->name, &beneath->how);
+    else
+        io_uring_prep_openat(request, root->fd, name, OPEN_FLAGS, 0);
+    request->flags |= reader->remote ? IOSQE_ASYNC : 0; /* else a cached name opens in line */
+    return request;
+}
+
+static void open_some(struct reader *reader, const struct root *root, struct file *const *files,
+                      size_t count)
+{
+    struct confined_open confined[OPENS_AT_ONCE];
     struct wave wave;
     wave_init(&wave);
     for (size_t i = 0; i < count && uses_ring(reader); i++) {
-        struct io_uring_sqe *request = io_uring_get_sqe(&reader->ring);
-        io_uring_prep_openat(request, root, files[i]->name, OPEN_FLAGS, 0);
-        request->flags |= reader->remote ? IOSQE_ASYNC : 0; /* else a cached name opens in line */
-        wave_add(&wave, request, i, files[i]);
+        struct io_uring_sqe *request = queue_open(reader, root, files[i]->name, &confined[i]);
+        if (request)
+            wave_add(&wave, request, i, files[i]);
     }
     wave_run(reader, &wave);
     for (size_t i = 0; i < count; i++) {
         int result = wave.results[i];
         await(reader, files[i]->name);
-        /* With O_NONBLOCK, io_uring gives up on a name that is not cached, where openat waits. */
-        if (result == NOT_RUN || result == -EAGAIN) {
-            int fd = TEMP_FAILURE_RETRY(openat(root, files[i]->name, OPEN_FLAGS));
+        /* With O_NONBLOCK, io_uring gives up on a name that is not cached, where openat waits. A
+         * link that leaves its root may yet end in one. */
+        if (result == NOT_RUN || result == -EAGAIN || result == -EOUTSIDE) {
+            int fd = root_open_file(root, files[i]->name, OPEN_FLAGS);
             result = fd < 0 ? -errno : fd;
         }
         check_opened(files[i], result);
     }
 }
 
-void reader_open(struct reader *reader, int root, struct file *const *files, size_t count)
+void reader_open(struct reader *reader, const struct root *root, struct file *const *files,
+                 size_t count)
 {
-    for (size_t first = 0; first < count; first += READER_DEPTH)
-        open_some(reader, root, files + first, MIN(count - first, READER_DEPTH));
+    for (size_t first = 0; first < count; first += OPENS_AT_ONCE)
+        open_some(reader, root, files + first, MIN(count - first, OPENS_AT_ONCE));
 }
 
 static void advance(struct read *read, ssize_t result)
@@ -237,6 +264,8 @@ int file_error(const struct file *file, struct error *err)
     case ENXIO: /* a socket, or a device with no driver */
     case ENODEV:
         return error_set(err, ERROR_SAMPLE, "not a regular file");
+    case EOUTSIDE:
+        return error_set(err, ERROR_SAMPLE, OUTSIDE_TEXT);
     case READ_ENDED_EARLY:
         return error_set(err, ERROR_SYSTEM, "the file became shorter while it was read");
     case ENOENT:

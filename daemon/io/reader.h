@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 #include <sys/stat.h>
 
-#include "proto/error.h"
+#include "daemon/dataset/root.h"
 
 #define READER_DEPTH 32
 
@@ -45,8 +45,9 @@ int reader_probe(struct error *err);
 void reader_init(struct reader *reader, bool use_io_uring);
 void reader_clear(struct reader *reader);
 
-/* Opens regular files by name, beneath the directory `root`. Never waits for a FIFO or a device. */
-void reader_open(struct reader *reader, int root, struct file *const *files, size_t count);
+/* Opens regular files by name, relative to the root. Never waits for a FIFO or a device. */
+void reader_open(struct reader *reader, const struct root *root, struct file *const *files,
+                 size_t count);
 
 /* Returns when every read is whole, or its file has a failure. Uses up `reads`. */
 void reader_read(struct reader *reader, struct read *reads, size_t count);

@@ -21,7 +21,8 @@ struct outbox {
 static inline Pb__Failure failure_from(const struct error *err, uint64_t request)
 {
     Pb__Failure failure = PB__FAILURE__INIT;
-    failure.code = (Pb__ErrorCode)err->code;
+    failure.outside_roots = err->code == ERROR_OUTSIDE_ROOTS;
+    failure.code = failure.outside_roots ? PB__ERROR_CODE__ERROR_DATASET : (Pb__ErrorCode)err->code;
     failure.message = wire_text(err->message);
     failure.request = request;
     return failure;

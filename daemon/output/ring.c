@@ -58,14 +58,14 @@ int ring_find_free(const struct ring *ring, unsigned limit)
     return empty;
 }
 
-int ring_provide(struct ring *ring, unsigned number, struct budget *budget, uint64_t bytes,
+int ring_provide(struct ring *ring, unsigned number, struct allowance *allowance, uint64_t bytes,
                  struct error *err)
 {
     struct slot *slot = &ring->slots[number];
     if (slot->bytes >= bytes)
         return 0;
     drop_memory(ring, slot, true);
-    if (!(slot->memory = slot_memory_new(budget, bytes, err)))
+    if (!(slot->memory = slot_memory_new(allowance, bytes, err)))
         return -1;
     slot->bytes = slot->memory->host.size;
     numa_prefer(slot->memory->host.data, slot->bytes, ring->node);

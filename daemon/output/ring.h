@@ -47,7 +47,7 @@ struct ring_census ring_count(const struct ring *ring);
 int ring_find_free(const struct ring *ring, unsigned limit);
 
 /* Gives a free slot at least `bytes` of memory. */
-int ring_provide(struct ring *ring, unsigned slot, struct budget *budget, uint64_t bytes,
+int ring_provide(struct ring *ring, unsigned slot, struct allowance *allowance, uint64_t bytes,
                  struct error *err);
 
 /* The memory, which may be NULL, goes to the caller until ring_end_filling(). */

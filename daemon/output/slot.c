@@ -2,29 +2,29 @@
 
 #include <sys/mman.h>
 
-struct slot_memory *slot_memory_new(struct budget *budget, uint64_t size, struct error *err)
+struct slot_memory *slot_memory_new(struct allowance *allowance, uint64_t size, struct error *err)
 {
     size = round_up(size, getpagesize());
-    if (!budget_try(budget, BUDGET_RINGS, size)) {
+    if (!allowance_try(allowance, size)) {
+        struct ring_memory rings = allowance_look(allowance);
         error_format(
             err, ERROR_MEMORY, 0,
             "no room for a batch of %.1f MiB: other batches take %.1f of the %.1f MiB that "
-            "the daemon has for them; keep fewer, use a smaller batch_size, or start "
-            "stokerd with a larger --memory",
-            in_mib(size), in_mib(budget_used(budget, BUDGET_RINGS)),
-            in_mib(budget_ring_limit(budget)));
+            "%s for them; keep fewer, use a smaller batch_size, or %s",
+            in_mib(size), in_mib(rings.limit - rings.room), in_mib(rings.limit), rings.whose,
+            rings.remedy);
         return NULL;
     }
     struct slot_memory *memory = calloc(1, sizeof(*memory));
     AUTO_CLOSE int fd =
         memory ? memfd_new_writable("stoker-slot", size, err) : error_no_memory(err);
     if (fd < 0 || memfd_map_writable(fd, &memory->host, err) < 0) {
-        budget_return(budget, BUDGET_RINGS, size);
+        allowance_return(allowance, size);
         free(memory);
         return NULL;
     }
     madvise(memory->host.data, size, MADV_HUGEPAGE); /* a hint, for machines that allow it */
-    memory->budget = budget;
+    memory->allowance = allowance;
     memory->unsent_fd = take_fd(&fd);
     return memory;
 }
@@ -39,7 +39,7 @@ static void give_back(struct task *task)
         madvise(memory->host.data, size, MADV_REMOVE);
     mapping_clear(&memory->host);
     close_fd(&memory->unsent_fd);
-    budget_return(memory->budget, BUDGET_RINGS, size);
+    allowance_return(memory->allowance, size);
 }
 
 static void forget(struct task *task)

@@ -2,12 +2,12 @@
  * one thread at a time, and is charged to the budget for as long as it exists. */
 #pragma once
 
-#include "daemon/system/budget.h"
+#include "daemon/system/allowance.h"
 #include "daemon/system/mailbox.h"
 #include "proto/memfd.h"
 
 struct slot_memory {
-    struct budget *budget;
+    struct allowance *allowance;
     struct mapping host;
     int unsent_fd;   /* until the client has been sent it; then -1 */
     void *pinned_by; /* the GPU that uploads from it, or NULL */
@@ -17,7 +17,7 @@ struct slot_memory {
 };
 
 /* ERROR_MEMORY if the budget has no room. Pages come when they are first written. */
-struct slot_memory *slot_memory_new(struct budget *budget, uint64_t size, struct error *err);
+struct slot_memory *slot_memory_new(struct allowance *allowance, uint64_t size, struct error *err);
 
 /* With `wipe`, the pages go even though a client maps them, so it must not be holding a batch in
  * them. That takes milliseconds. Takes NULL. */

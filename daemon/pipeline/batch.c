@@ -163,7 +163,7 @@ static void move_into_slot(struct batch *batch, struct piece *piece, const struc
         return;
     memcpy((uint8_t *)batch->memory->host.data + piece->offset, piece->data,
            piece_bytes(output, &piece->shape));
-    piece_free(piece, &batch->source->engine->budget);
+    piece_free(piece, &batch->source->user->memory);
 }
 
 static int collate(struct batch *batch, struct error *err)
@@ -176,7 +176,7 @@ static int collate(struct batch *batch, struct error *err)
         slot_memory_free(TAKE(batch->memory), true);
         /* Slots that were given up a moment ago may not have come back to the budget yet. */
         unsigned retries = 0;
-        while (!(batch->memory = slot_memory_new(&source->engine->budget, bytes, err))) {
+        while (!(batch->memory = slot_memory_new(&source->user->memory, bytes, err))) {
             if (retries == MAX_RETRIES)
                 return -1;
             usleep(pause_before(retries++)); /* the job has ended, so no core is held */
@@ -281,7 +281,7 @@ void batch_free(struct batch *batch)
 {
     for (struct outcome *at = batch->outcomes; at < batch->outcomes + batch->work.count; at++) {
         for (unsigned k = 0; k < batch->source->plan.outputs.count; k++)
-            piece_free(&at->pieces[k], &batch->source->engine->budget);
+            piece_free(&at->pieces[k], &batch->source->user->memory);
         free(at->bad_cause);
         free(at->failure);
     }

@@ -182,14 +182,16 @@ static void clear(struct sweep *sweep)
     free(checker->sizes);
 }
 
-struct sweep *checker_start(struct engine *engine, struct outbox *outbox,
-                            const Pb__CheckDataset *request, int listing_fd, struct error *err)
+struct sweep *checker_start(struct engine *engine, const struct caller *caller,
+                            struct outbox *outbox, const Pb__CheckDataset *request, int listing_fd,
+                            struct error *err)
 {
     static const struct sweep_type type = {sizeof(struct checker), true, count, send_progress,
                                            clear};
     if (check_known(&request->base, err) < 0)
         return NULL;
-    struct sweep *sweep = sweep_start(&type, engine, outbox, request->root, listing_fd, err);
+    struct sweep *sweep =
+        sweep_start(&type, engine, caller, outbox, request->root, listing_fd, err);
     if (!sweep)
         return NULL;
     struct checker *checker = CONTAINER_OF(sweep, struct checker, sweep);

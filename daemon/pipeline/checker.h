@@ -3,5 +3,6 @@
 
 #include "daemon/pipeline/sweep.h"
 
-struct sweep *checker_start(struct engine *engine, struct outbox *outbox,
-                            const Pb__CheckDataset *request, int listing_fd, struct error *err);
+struct sweep *checker_start(struct engine *engine, const struct caller *caller,
+                            struct outbox *outbox, const Pb__CheckDataset *request, int listing_fd,
+                            struct error *err);

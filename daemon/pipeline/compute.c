@@ -7,7 +7,7 @@
 /* A stream needs a few slots, and is not alone. */
 static uint64_t most_upload(const struct source *source)
 {
-    return MIN(budget_ring_limit(&source->engine->budget) / 4, MAX_GPU_UPLOAD);
+    return MIN(allowance_at_best(&source->user->memory).limit / 4, MAX_GPU_UPLOAD);
 }
 
 static struct program_sizes sizes_of(const struct compute *compute, const struct source *source,
@@ -64,9 +64,10 @@ double compute_share(const struct compute *compute, const struct engine *engine)
 }
 
 /* Streams have been promised slots of their batches' size, so larger ones leave room for those. */
-static bool may_enlarge(struct budget *budget, uint64_t bytes)
+static bool may_enlarge(struct allowance *allowance, uint64_t bytes)
 {
-    return budget_used(budget, BUDGET_RINGS) + bytes <= budget_ring_limit(budget) / 4 * 3;
+    struct ring_memory rings = allowance_look(allowance);
+    return bytes + rings.limit / 4 <= rings.room;
 }
 
 struct program_sizes compute_next(const struct compute *compute, const struct source *source,
@@ -75,7 +76,7 @@ struct program_sizes compute_next(const struct compute *compute, const struct so
     if (compute->next_on_cpu || compute->credit + share_of(compute, source->engine) < WHOLE)
         return (struct program_sizes){0};
     struct program_sizes sizes = sizes_of(compute, source, count);
-    bool fits = sizes.upload <= slot_bytes || may_enlarge(&source->engine->budget, sizes.upload);
+    bool fits = sizes.upload <= slot_bytes || may_enlarge(&source->user->memory, sizes.upload);
     return sizes.pool && fits ? sizes : (struct program_sizes){0};
 }
 

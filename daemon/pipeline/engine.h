@@ -1,6 +1,7 @@
 /* What all streams share. */
 #pragma once
 
+#include "daemon/access/policy.h"
 #include "daemon/cache/index_store.h"
 #include "daemon/cache/memory_cache.h"
 #include "daemon/pipeline/pool.h"
@@ -24,6 +25,8 @@ struct engine {
 
     /* Loop thread only. */
     uv_loop_t *loop;
+    struct policy *policy;
+    uint64_t descriptor_limit;
     struct pool pool;
     struct list streams;
     unsigned batches_in_flight;

@@ -45,13 +45,14 @@ static void send_progress(struct sweep *sweep)
     OUTBOX_SEND(sweep->outbox, index_progress, INDEX_PROGRESS, &progress, -1);
 }
 
-struct sweep *indexer_start(struct engine *engine, struct outbox *outbox,
-                            const Pb__BuildIndex *request, int listing_fd, struct error *err)
+struct sweep *indexer_start(struct engine *engine, const struct caller *caller,
+                            struct outbox *outbox, const Pb__BuildIndex *request, int listing_fd,
+                            struct error *err)
 {
     static const struct sweep_type type = {
         .size = sizeof(struct indexer), .count = count, .report = send_progress};
     if (engine->use_index)
-        return sweep_start(&type, engine, outbox, request->root, listing_fd, err);
+        return sweep_start(&type, engine, caller, outbox, request->root, listing_fd, err);
     error_format(err, ERROR_UNSUPPORTED, 0,
                  "this daemon was started with --jpeg libjpeg, so it keeps no index");
     return NULL;

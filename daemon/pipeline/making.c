@@ -211,7 +211,7 @@ static enum making make(struct loading loading, bool patient)
     const struct source *source = loading.source;
     struct sample *sample = loading.sample;
     struct attempt attempt = {loading,
-                              .pieces = {&source->plan.outputs, &source->engine->budget,
+                              .pieces = {&source->plan.outputs, &source->user->memory,
                                          sample->pieces, sample->ingredient, sample->script}};
     AUTO_CLAIM struct claim on_finished = {0};
     if (!claim_finished(source, sample, patient, &on_finished))

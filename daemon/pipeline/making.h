@@ -17,7 +17,7 @@ static inline bool sample_only_indexed(const struct sample *sample)
 static inline struct identity sample_identity(const struct sample *sample)
 {
     const struct sample_source *where = &sample->where;
-    return where->memory ? identity_of_bytes(where->memory, where->length)
+    return where->memory ? identity_of_memory(where->memory, where->length)
                          : identity_of(&sample->file.status, where->offset, where->length);
 }
 

@@ -4,7 +4,7 @@
 
 struct mixing {
     const struct mixer *mixer;
-    struct budget *budget;
+    struct allowance *allowance;
     uint64_t charged;
     uint32_t count;
     struct ingredient of[];
@@ -57,22 +57,22 @@ int mixer_finish(struct mixer *mixer, const struct outlook *outlook, const struc
     return 0;
 }
 
-static int charge(struct budget *budget, uint64_t bytes, struct error *err)
+static int charge(struct allowance *allowance, uint64_t bytes, struct error *err)
 {
-    if (budget_try(budget, BUDGET_RINGS, bytes))
+    if (allowance_try(allowance, bytes))
         return 0;
+    struct ring_memory rings = allowance_look(allowance);
     return error_set(err, ERROR_MEMORY,
                      "no room for %.1f MiB of samples that wait to be mixed: batches take %.1f of "
-                     "the %.1f MiB that the daemon has for them; keep fewer, use a smaller "
-                     "batch_size, or start stokerd with a larger --memory",
-                     in_mib(bytes), in_mib(budget_used(budget, BUDGET_RINGS)),
-                     in_mib(budget_ring_limit(budget)));
+                     "the %.1f MiB that %s for them; keep fewer, use a smaller batch_size, or %s",
+                     in_mib(bytes), in_mib(rings.limit - rings.room), in_mib(rings.limit),
+                     rings.whose, rings.remedy);
 }
 
 static void let_go(struct ingredient *ingredient)
 {
     free(TAKE(ingredient->planes));
-    budget_return(ingredient->mixing->budget, BUDGET_RINGS, ingredient->charged);
+    allowance_return(ingredient->mixing->allowance, ingredient->charged);
     ingredient->charged = 0;
 }
 
@@ -86,7 +86,7 @@ static int allocate(struct ingredient *ingredient, struct error *err)
 {
     uint64_t bytes = mixing_kept_bytes(ingredient) + ROW_SLACK;
     if (!ingredient->mixing->mixer->bytes_each) {
-        if (charge(ingredient->mixing->budget, bytes, err) < 0)
+        if (charge(ingredient->mixing->allowance, bytes, err) < 0)
             return -1;
         ingredient->charged = bytes;
     }
@@ -126,14 +126,14 @@ static uint32_t taker_of(const struct mixing *mixing, uint32_t i)
                                                     : (i + 1) % mixing->count;
 }
 
-struct mixing *mixing_new(const struct mixer *mixer, struct budget *budget,
+struct mixing *mixing_new(const struct mixer *mixer, struct allowance *allowance,
                           const struct order *order, uint64_t first, uint32_t count,
                           struct error *err)
 {
     AUTO_FREE struct mixing *mixing = calloc(1, sizeof(*mixing) + count * sizeof(*mixing->of));
-    if ((mixing ? charge(budget, count * mixer->bytes_each, err) : error_no_memory(err)) < 0)
+    if ((mixing ? charge(allowance, count * mixer->bytes_each, err) : error_no_memory(err)) < 0)
         return NULL;
-    *mixing = (struct mixing){mixer, budget, count * mixer->bytes_each, count};
+    *mixing = (struct mixing){mixer, allowance, count * mixer->bytes_each, count};
     for (uint32_t i = 0; i < count; i++) {
         uint32_t partner = mixing_partner(mixing, i);
         mixing->of[i] = (struct ingredient){
@@ -157,7 +157,7 @@ void mixing_clear(struct mixing **owner)
         return;
     for (uint32_t i = 0; i < mixing->count; i++)
         let_go(&mixing->of[i]);
-    budget_return(mixing->budget, BUDGET_RINGS, mixing->charged);
+    allowance_return(mixing->allowance, mixing->charged);
     free(mixing);
 }
 

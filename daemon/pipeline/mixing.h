@@ -72,7 +72,7 @@ void mixing_arrive(struct ingredient *ingredient, const struct dsp *dsp);
 
 /* Charges the rings for all that may be kept aside, if sizes are known, so that no worker ever
  * waits for that memory. The batch begins with the order's sample `first`. */
-struct mixing *mixing_new(const struct mixer *mixer, struct budget *budget,
+struct mixing *mixing_new(const struct mixer *mixer, struct allowance *allowance,
                           const struct order *order, uint64_t first, uint32_t count,
                           struct error *err);
 

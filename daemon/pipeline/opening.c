@@ -48,8 +48,8 @@ static int check_batch_size(const struct stream *stream, struct error *err)
     if (stream->batch_size < 1 || stream->batch_size > MAX_BATCH_SIZE)
         return error_set(err, ERROR_ARGUMENT, "batch_size must be 1 to %d, not %u", MAX_BATCH_SIZE,
                          stream->batch_size);
-    return check_fit(stream, budget_ring_limit(&stream->source.engine->budget), "the daemon has",
-                     "start stokerd with a larger --memory", err);
+    struct ring_memory rings = allowance_at_best(&stream->source.user->memory);
+    return check_fit(stream, rings.limit, rings.whose, rings.remedy, err);
 }
 
 static void read_command(pid_t pid, char *command, size_t size)
@@ -62,7 +62,8 @@ static void read_command(pid_t pid, char *command, size_t size)
         command[i] = command[i] ?: ' ';
 }
 
-static int note_gpu(struct stream *stream, const Pb__Gpu *gpu, struct error *err)
+static int note_gpu(struct stream *stream, const struct credentials *who, const Pb__Gpu *gpu,
+                    struct error *err)
 {
     if (gpu->uuid.len != sizeof(stream->gpu_id.bytes))
         return error_set(err, ERROR_ARGUMENT, "a GPU's UUID has 16 bytes, not %zu", gpu->uuid.len);
@@ -71,6 +72,9 @@ static int note_gpu(struct stream *stream, const Pb__Gpu *gpu, struct error *err
     if (gpu->upload_reason.len)
         error_format(&stream->upload_reason, ERROR_DEVICE, 0, "%.*s",
                      WIRE_TEXT_ARGS(gpu->upload_reason));
+    else if (!policy_allows_gpu(stream->source.engine->policy, who, &stream->gpu_id))
+        error_format(&stream->upload_reason, ERROR_DEVICE, 0,
+                     "the daemon's configuration does not give user %u this GPU", who->uid);
     return 0;
 }
 
@@ -87,12 +91,11 @@ static void look_around(struct task *task)
     read_command(stream->pid, stream->command, sizeof(stream->command));
     if (check_free_memory(stream, &opening->error) < 0)
         return;
-    stream->source.root_fd = root_open(&stream->source.root, &opening->error);
-    if (stream->source.root_fd >= 0)
-        reuse_open(&stream->reuse, &stream->source);
-    stream->share.on_tmpfs = is_on_tmpfs(stream->source.root_fd);
-    if (stream->source.root_fd >= 0 && stream->wants_gpu &&
-        stream->upload_reason.code == ERROR_NONE)
+    if (root_open(&stream->source.root, &stream->source.listing, &opening->error) < 0)
+        return;
+    reuse_open(&stream->reuse, &stream->source);
+    stream->share.on_tmpfs = is_on_tmpfs(stream->source.root.fd);
+    if (stream->wants_gpu && stream->upload_reason.code == ERROR_NONE)
         stream->source.gpu =
             gpu_ring_open(&stream->gpu_id, stream->source.engine->notes, &stream->upload_reason);
     const struct engine *engine = stream->source.engine;
@@ -132,8 +135,9 @@ static void answer(struct task *task)
     OUTBOX_SEND(stream->outbox, stream_opened, STREAM_OPENED, &opened, tickets);
 }
 
-static int begin_opening(struct stream *stream, const Pb__OpenStream *open, int listing_fd,
-                         int annotations_fd, struct error *err)
+static int begin_opening(struct stream *stream, const struct credentials *who,
+                         const Pb__OpenStream *open, int listing_fd, int annotations_fd,
+                         struct error *err)
 {
     struct source *source = &stream->source;
     stream->batch_size = open->batch_size;
@@ -143,7 +147,8 @@ static int begin_opening(struct stream *stream, const Pb__OpenStream *open, int 
         (open->annotated && annotations_map(&source->annotations, annotations_fd,
                                             source->listing.header.samples, err) < 0) ||
         plan_init(&source->plan, open, &source->annotations, source->engine->cpu, err) < 0 ||
-        check_batch_size(stream, err) < 0 || (open->gpu && note_gpu(stream, open->gpu, err) < 0))
+        check_batch_size(stream, err) < 0 ||
+        (open->gpu && note_gpu(stream, who, open->gpu, err) < 0))
         return -1;
     reuse_init(&stream->reuse, source, open);
     AUTO_FREE struct opening *opening = calloc(1, sizeof(*opening));
@@ -158,11 +163,11 @@ static int begin_opening(struct stream *stream, const Pb__OpenStream *open, int 
     return 0;
 }
 
-void stream_open(struct stream *stream, pid_t pid, const Pb__OpenStream *open, int listing_fd,
-                 int annotations_fd)
+void stream_open(struct stream *stream, const struct credentials *who, const Pb__OpenStream *open,
+                 int listing_fd, int annotations_fd)
 {
     struct error err;
-    stream->pid = pid;
-    if (begin_opening(stream, open, listing_fd, annotations_fd, &err) < 0)
+    stream->pid = who->pid;
+    if (begin_opening(stream, who, open, listing_fd, annotations_fd, &err) < 0)
         outbox_fail(stream->outbox, &err, 0);
 }

@@ -6,5 +6,5 @@
 #include "daemon/pipeline/stream.h"
 
 /* Loop thread only. Answers through the stream's outbox, with StreamOpened or a Failure. */
-void stream_open(struct stream *stream, pid_t pid, const Pb__OpenStream *open, int listing_fd,
-                 int annotations_fd);
+void stream_open(struct stream *stream, const struct credentials *who, const Pb__OpenStream *open,
+                 int listing_fd, int annotations_fd);

@@ -55,27 +55,29 @@ void pieces_aim(const struct pieces *pieces, uint8_t *slot, uint32_t i, uint32_t
     }
 }
 
-void piece_free(struct piece *piece, struct budget *budget)
+void piece_free(struct piece *piece, struct allowance *allowance)
 {
     if (!piece->owned)
         return;
     free(TAKE(piece->data));
-    budget_return(budget, BUDGET_RINGS, piece->owned);
+    allowance_return(allowance, piece->owned);
     piece->owned = 0;
 }
 
-static int allocate(struct piece *piece, const struct output *output, struct budget *budget,
+static int allocate(struct piece *piece, const struct output *output, struct allowance *allowance,
                     struct error *err)
 {
     uint64_t bytes = MAX(piece_bytes(output, &piece->shape), 1);
-    if (!budget_try(budget, BUDGET_RINGS, bytes))
+    if (!allowance_try(allowance, bytes)) {
+        struct ring_memory rings = allowance_look(allowance);
         return error_set(err, ERROR_MEMORY,
-                         "with %.1f MiB of %s for this sample, its batch does not fit in the "
-                         "daemon's budget of %.1f MiB; resize the images, or start stokerd with a "
-                         "larger --memory",
-                         in_mib(bytes), output->name, in_mib(budget->limit));
+                         "with %.1f MiB of %s for this sample, its batch does not fit in the %.1f "
+                         "MiB that %s for batches; resize the images, or %s",
+                         in_mib(bytes), output->name, in_mib(rings.limit), rings.whose,
+                         rings.remedy);
+    }
     if (!(piece->data = malloc(bytes))) {
-        budget_return(budget, BUDGET_RINGS, bytes);
+        allowance_return(allowance, bytes);
         return error_no_memory(err);
     }
     prefer_huge_pages(piece->data, bytes);
@@ -93,7 +95,7 @@ void *pieces_claim(const struct pieces *pieces, unsigned output, struct shape sh
                      kind->name);
         return NULL;
     }
-    piece_free(piece, pieces->budget);
+    piece_free(piece, pieces->allowance);
     piece->shape = shape;
-    return piece->data || allocate(piece, kind, pieces->budget, err) == 0 ? piece->data : NULL;
+    return piece->data || allocate(piece, kind, pieces->allowance, err) == 0 ? piece->data : NULL;
 }

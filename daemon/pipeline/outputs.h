@@ -2,7 +2,7 @@
  * piece of them. The list is made while the plan is, and is immutable afterwards. */
 #pragma once
 
-#include "daemon/system/budget.h"
+#include "daemon/system/allowance.h"
 #include "proto/wire.h"
 
 #define MAX_OUTPUTS 128
@@ -54,7 +54,7 @@ uint64_t piece_bytes(const struct output *output, const struct shape *shape);
 /* One sample's pieces, one for each output. Only its worker writes them. */
 struct pieces {
     const struct outputs *outputs;
-    struct budget *budget;
+    struct allowance *allowance;
     struct piece *of;
     struct ingredient *ingredient; /* if the plan mixes samples */
     struct script *script;         /* if the GPU finishes the batch, and so writes the images */
@@ -68,4 +68,4 @@ void *pieces_claim(const struct pieces *pieces, unsigned output, struct shape sh
                    struct error *err);
 
 /* Frees a piece that has memory of its own, and keeps its shape. */
-void piece_free(struct piece *piece, struct budget *budget);
+void piece_free(struct piece *piece, struct allowance *allowance);

@@ -147,7 +147,8 @@ bool pool_find_stuck(struct pool *pool, const struct share *share, struct stuck 
 
 /* ---- For a job: whatever may block goes through these ---- */
 
-void worker_open(struct worker *worker, int root, struct file *const *files, size_t count);
+void worker_open(struct worker *worker, const struct root *root, struct file *const *files,
+                 size_t count);
 void worker_close(struct worker *worker, struct file *const *files, size_t count);
 
 /* Comes before the job computes anything, since it returns with a core. */

@@ -36,7 +36,8 @@ void prefetch_review(struct stream *stream)
     struct ring_census census = ring_count(&stream->ring);
     struct budget_report memory = budget_report(&engine->budget);
     int64_t rings = (int64_t)memory.used[BUDGET_RINGS];
-    int64_t to_grow = (int64_t)budget_ring_limit(&engine->budget) / 2 - rings;
+    struct ring_memory allowed = allowance_look(&stream->source.user->memory);
+    int64_t to_grow = (int64_t)allowed.room - (int64_t)allowed.limit / 2;
     unsigned affordable =
         slots_with(stream, &census, (int64_t)memory.current - (int64_t)memory.own - rings);
     uint64_t appetite = pool_appetite(&engine->pool, &stream->share);
@@ -53,13 +54,29 @@ void prefetch_review(struct stream *stream)
         ring_shed(&stream->ring, census.with_memory - stream->depth_now);
 }
 
+/* A new slot's descriptor counts against the daemon's limit until the client has read it. */
+static bool lacks_descriptors(struct engine *engine)
+{
+    uint64_t allowed = engine->descriptor_limit / 4, ahead = 0;
+    if (list_length(&engine->streams) * MAX_SLOTS < allowed)
+        return false;
+    LIST_FOR_EACH (at, &engine->streams) {
+        struct ring_census census = ring_count(&CONTAINER_OF(at, struct stream, link)->ring);
+        ahead += census.filling + census.offered;
+    }
+    return ahead >= allowed;
+}
+
 /* A client may hold more than today's depth, on the strength of an earlier promise. */
 int prefetch_next_slot(struct stream *stream)
 {
     struct ring_census census = ring_count(&stream->ring);
     unsigned ahead = census.filling + census.offered;
-    if (ahead == 0 || ahead + census.held < stream->depth_now)
-        return ring_find_free(&stream->ring, stream->slot_limit);
+    if (ahead == 0 || ahead + census.held < stream->depth_now) {
+        int slot = ring_find_free(&stream->ring, stream->slot_limit);
+        bool grows = ahead > 0 && slot >= 0 && !stream->ring.slots[slot].memory;
+        return grows && lacks_descriptors(stream->source.engine) ? -1 : slot;
+    }
     if (census.filling == 0 && census.offered >= LEAST_AHEAD)
         depth_note_rest(&stream->depth);
     return -1;
@@ -68,11 +85,10 @@ int prefetch_next_slot(struct stream *stream)
 /* A client that was promised more might keep the only one, and then wait for the next in vain. */
 unsigned prefetch_promise(struct stream *stream, uint64_t slot_bytes)
 {
-    struct engine *engine = stream->source.engine;
     if (stream->frugal)
         return 1;
-    uint64_t room = budget_ring_limit(&engine->budget) - budget_used(&engine->budget, BUDGET_RINGS);
-    uint64_t more = stream->scarce || engine->starved_streams > 0 ? 0 : room / slot_bytes;
+    uint64_t room = allowance_look(&stream->source.user->memory).room;
+    uint64_t more = stream->scarce || stream_rivals_starved(stream) > 0 ? 0 : room / slot_bytes;
     if (more > 0 && !outputs_fixed(&stream->source.plan.outputs))
         more--; /* the pieces wait beside their slot */
     return MIN(ring_count(&stream->ring).with_memory + more, stream->depth_now);

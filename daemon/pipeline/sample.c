@@ -74,7 +74,7 @@ static void open_files(const struct source *source, struct worker *worker, struc
     }
     struct file *files[MAX_JOB_SIZE] = {0};
     IN_STAGE(JOB_WAITING);
-    worker_open(worker, source->root_fd, files, files_of(samples, count, files));
+    worker_open(worker, &source->root, files, files_of(samples, count, files));
     for (size_t i = 0; i < count; i++)
         check_extent(&samples[i], &samples[i].error);
 }

@@ -2,6 +2,7 @@
  * stream is open. */
 #pragma once
 
+#include "daemon/access/user.h"
 #include "daemon/dataset/root.h"
 #include "daemon/gpu/gpu.h"
 #include "daemon/pipeline/engine.h"
@@ -12,8 +13,8 @@
 
 struct source {
     struct engine *engine;
+    struct user *user;
     struct root root;
-    int root_fd;
     struct listing listing;
     struct annotations annotations;
     struct plan plan;
@@ -22,3 +23,15 @@ struct source {
     struct stage_times *stages; /* likewise */
     bool sizes_only;            /* a census reads no more of a sample than tells its size */
 };
+
+/* On the loop thread. It counts among the user's errands until its owner says otherwise. */
+static inline void source_init(struct source *source, struct share *share, struct engine *engine,
+                               const struct caller *caller)
+{
+    source->engine = engine;
+    source->user = caller->user;
+    source->user->errands++;
+    root_init(&source->root, permit_for(engine->policy, &caller->who));
+    share_init(share);
+    share->user_shares = &source->user->busy_shares;
+}

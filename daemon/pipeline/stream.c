@@ -37,12 +37,25 @@ void stream_measure(struct stream *stream)
                  census.offered == 0);
 }
 
+/* A stream that waits for its user's quota is no concern of other users. */
 static void set_starved(struct stream *stream, bool starved)
 {
-    if (starved == (stream->starved_at != 0))
+    struct source *source = &stream->source;
+    if (stream->starved_among)
+        --*TAKE(stream->starved_among);
+    stream->starved_at = starved ? stream->starved_at ?: now_ms() : 0;
+    if (!starved)
         return;
-    stream->source.engine->starved_streams += starved ? 1 : -1;
-    stream->starved_at = starved ? now_ms() : 0;
+    stream->starved_among = allowance_look(&source->user->memory).by_quota
+                                ? &source->user->starved_streams
+                                : &source->engine->starved_streams;
+    ++*stream->starved_among;
+}
+
+static bool is_starved_by(const struct stream *stream, const struct stream *other)
+{
+    return stream->starved_among == &other->source.engine->starved_streams ||
+           stream->starved_among == &other->source.user->starved_streams;
 }
 
 static void forget_batch(struct batch *batch)
@@ -86,7 +99,9 @@ static void fail_request(struct stream *stream, const struct error *err)
 
 static void free_stream(uv_handle_t *timer)
 {
-    free(CONTAINER_OF(timer, struct stream, timer));
+    struct stream *stream = CONTAINER_OF(timer, struct stream, timer);
+    stream->source.user->errands--;
+    free(stream);
 }
 
 static void close_slowly(struct task *task)
@@ -109,7 +124,7 @@ static void free_when_quiet(struct stream *stream)
     plan_clear(&stream->source.plan);
     listing_unmap(&stream->source.listing);
     annotations_unmap(&stream->source.annotations);
-    close_fd(&stream->source.root_fd);
+    root_close(&stream->source.root);
     struct error ignored;
     stream->closing = (struct task){.run = close_slowly, .finish = close_timer, .name = "close"};
     if (task_start(&stream->closing, &stream->source.engine->mailbox, &ignored) < 0) {
@@ -173,6 +188,8 @@ static void starve(struct stream *stream, const struct error *err)
     }
     LIST_FOR_EACH (at, &stream->source.engine->streams) {
         struct stream *other = CONTAINER_OF(at, struct stream, link);
+        if (!is_starved_by(stream, other))
+            continue;
         if (other != stream && now_ms() - other->active_at > IDLE_UNDER_PRESSURE_MS)
             give_back_memory(other);
         else if (!other->request)
@@ -278,11 +295,11 @@ static void on_batch_done(struct letter *letter)
 static bool must_give_way(struct stream *stream)
 {
     int64_t since = stream->starved_at ?: now_ms();
-    if (stream->source.engine->starved_streams == 0 || now_ms() - since > GIVE_WAY_MS)
+    if (stream_rivals_starved(stream) == 0 || now_ms() - since > GIVE_WAY_MS)
         return false;
     LIST_FOR_EACH (at, &stream->source.engine->streams) {
         const struct stream *other = CONTAINER_OF(at, struct stream, link);
-        if (other->starved_at && since - other->starved_at > SCARCE_RETRY_MS)
+        if (is_starved_by(other, stream) && since - other->starved_at > SCARCE_RETRY_MS)
             return true;
     }
     return false;
@@ -292,16 +309,15 @@ static bool must_give_way(struct stream *stream)
  * up even that if the other stays starved. */
 static int find_memory(struct stream *stream, unsigned slot, uint64_t bytes, struct error *err)
 {
-    struct engine *engine = stream->source.engine;
     struct ring_census census = ring_count(&stream->ring);
-    bool sparing = stream->frugal || engine->starved_streams > (stream->starved_at != 0);
+    bool sparing = stream->frugal || stream_rivals_starved(stream) > (stream->starved_at != 0);
     bool circulating = census.filling + census.offered > 0;
     bool waits = circulating ? sparing : must_give_way(stream);
     if (stream->frugal || waits)
         ring_trim(&stream->ring);
     if (waits)
         return error_no_memory(err);
-    return ring_provide(&stream->ring, slot, &engine->budget, bytes, err);
+    return ring_provide(&stream->ring, slot, &stream->source.user->memory, bytes, err);
 }
 
 /* Comes before the slot, so that slots never take the room that mixing needs. */
@@ -311,7 +327,7 @@ static int begin_mixing(struct stream *stream, uint32_t count, struct mixing **m
     const struct mixer *mixer = &stream->source.plan.mixer;
     const struct request *request = stream->request;
     if (!mixer->pairing ||
-        (*mixing = mixing_new(mixer, &stream->source.engine->budget, &request->order,
+        (*mixing = mixing_new(mixer, &stream->source.user->memory, &request->order,
                               request->samples_begun, count, err)))
         return 0;
     if (ring_count(&stream->ring).filling == 0)
@@ -460,19 +476,17 @@ int stream_release(struct stream *stream, const Pb__Release *release, struct err
     return 0;
 }
 
-struct stream *stream_new(struct engine *engine, struct outbox *outbox)
+struct stream *stream_new(struct engine *engine, const struct caller *caller, struct outbox *outbox)
 {
     struct stream *stream = calloc(1, sizeof(*stream));
     if (!stream)
         return NULL;
-    stream->source.engine = engine;
-    stream->source.root_fd = -1;
     stream->source.reuse = &stream->reuse;
     stream->source.stages = &stream->meter.stages;
     stream->outbox = outbox;
     meter_init(&stream->meter, &stream->share);
     stream->patience_ms = FIRST_PATIENCE_MS;
-    share_init(&stream->share);
+    source_init(&stream->source, &stream->share, engine, caller);
     list_init(&stream->link);
     list_init(&stream->batches);
     uv_timer_init(engine->loop, &stream->timer);

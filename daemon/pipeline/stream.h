@@ -39,19 +39,19 @@ struct stream {
     struct upload resting;   /* has the GPU free its scratch */
     struct letter rested;
 
-    uv_timer_t timer;   /* for a stream that is idle or starved */
-    int patience_ms;    /* how long it may be idle and keep its memory */
-    int64_t active_at;  /* when the client or a worker was last heard from */
-    int64_t starved_at; /* since when it has had no memory for a batch, or 0 */
-    bool interrupted;   /* offers were withdrawn for idleness */
-    bool frugal;        /* batches of unforeseen size have outgrown the budget together */
-    bool scarce;        /* the budget has refused it a slot */
+    uv_timer_t timer;        /* for a stream that is idle or starved */
+    int patience_ms;         /* how long it may be idle and keep its memory */
+    int64_t active_at;       /* when the client or a worker was last heard from */
+    int64_t starved_at;      /* since when it has had no memory for a batch, or 0 */
+    unsigned *starved_among; /* the count that it is in meanwhile */
+    bool interrupted;        /* offers were withdrawn for idleness */
+    bool frugal;             /* batches of unforeseen size have outgrown the budget together */
+    bool scarce;             /* the budget has refused it a slot */
 
     /* For status. */
     uint64_t id, samples, batch_count;
     struct meter meter;
     pid_t pid;
-    uid_t uid;
     char command[256];
     bool wants_gpu;
     struct gpu_id gpu_id;
@@ -59,7 +59,14 @@ struct stream {
 };
 
 /* In the state STREAM_UNOPENED; opening.h takes it from there. NULL without memory. */
-struct stream *stream_new(struct engine *engine, struct outbox *outbox);
+struct stream *stream_new(struct engine *engine, const struct caller *caller,
+                          struct outbox *outbox);
+
+/* How many starved streams, itself included, this one competes with for memory. */
+static inline unsigned stream_rivals_starved(const struct stream *stream)
+{
+    return stream->source.engine->starved_streams + stream->source.user->starved_streams;
+}
 
 /* These fail only when the client has broken the protocol. */
 int stream_request(struct stream *stream, const Pb__Request *request, int fd, struct error *err);

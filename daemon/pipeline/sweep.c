@@ -41,7 +41,8 @@ static void on_timer_closed(uv_handle_t *timer)
     if (sweep->type->clear)
         sweep->type->clear(sweep);
     listing_unmap(&sweep->source.listing);
-    close_fd(&sweep->source.root_fd);
+    root_close(&sweep->source.root);
+    sweep->source.user->errands--;
     free(sweep);
 }
 
@@ -69,7 +70,7 @@ static void on_work_done(struct letter *letter)
 static void open_root(struct task *task)
 {
     struct sweep *sweep = CONTAINER_OF(task, struct sweep, task);
-    sweep->source.root_fd = root_open(&sweep->source.root, &sweep->error);
+    root_open(&sweep->source.root, &sweep->source.listing, &sweep->error);
 }
 
 static void on_root_opened(struct task *task)
@@ -79,7 +80,7 @@ static void on_root_opened(struct task *task)
     sweep->stage = SWEEP_OVER;
     if (!sweep->outbox) {
         sweep_close(sweep);
-    } else if (sweep->source.root_fd < 0) {
+    } else if (sweep->error.code != ERROR_NONE) {
         outbox_fail(sweep->outbox, &sweep->error, 0);
     } else {
         sweep->stage = SWEEP_WORKING;
@@ -99,7 +100,6 @@ static int begin(struct sweep *sweep, const Pb__Root *root, int listing_fd, stru
     if (samples < 1 || samples > UINT32_MAX)
         return error_set(err, ERROR_DATASET, "1 to %u samples can be %s at once", UINT32_MAX,
                          sweep->type->census ? "checked" : "indexed");
-    share_init(&sweep->share);
     sweep->share.mount = source->root.device;
     sweep->work =
         (struct work){.count = samples,
@@ -112,8 +112,8 @@ static int begin(struct sweep *sweep, const Pb__Root *root, int listing_fd, stru
 }
 
 struct sweep *sweep_start(const struct sweep_type *type, struct engine *engine,
-                          struct outbox *outbox, const Pb__Root *root, int listing_fd,
-                          struct error *err)
+                          const struct caller *caller, struct outbox *outbox, const Pb__Root *root,
+                          int listing_fd, struct error *err)
 {
     struct sweep *sweep = calloc(1, type->size);
     if (!sweep) {
@@ -121,8 +121,7 @@ struct sweep *sweep_start(const struct sweep_type *type, struct engine *engine,
         return NULL;
     }
     sweep->type = type;
-    sweep->source.engine = engine;
-    sweep->source.root_fd = -1;
+    source_init(&sweep->source, &sweep->share, engine, caller);
     sweep->outbox = outbox;
     uv_timer_init(engine->loop, &sweep->timer);
     sweep->timer.data = sweep;

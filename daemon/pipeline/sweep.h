@@ -36,8 +36,8 @@ struct sweep {
 /* NULL with the error. Later failures go to the outbox. No worker sees the sweep before the loop
  * runs again, so the caller may finish setting it up. */
 struct sweep *sweep_start(const struct sweep_type *type, struct engine *engine,
-                          struct outbox *outbox, const Pb__Root *root, int listing_fd,
-                          struct error *err);
+                          const struct caller *caller, struct outbox *outbox, const Pb__Root *root,
+                          int listing_fd, struct error *err);
 
 /* Leaves out the samples that are left. The last report still comes. */
 void sweep_cancel(struct sweep *sweep);

@@ -11,6 +11,7 @@ struct trial {
     const struct engine *engine;
     const struct trial_runner *runner;
     struct budget budget;
+    struct allowance allowance;
     struct arena arena;
     struct trial_image images[TRIAL_IMAGES];
     struct note notes[TRIAL_IMAGES];
@@ -70,11 +71,11 @@ static int make_batch(struct trial *trial, uint8_t *slot, struct program *progra
     struct order order = {.stride = 1};
     AUTO_MIXING struct mixing *mixing = NULL;
     if (plan->mixer.pairing &&
-        !(mixing = mixing_new(&plan->mixer, &trial->budget, &order, 0, SAMPLES, err)))
+        !(mixing = mixing_new(&plan->mixer, &trial->allowance, &order, 0, SAMPLES, err)))
         return -1;
     for (uint32_t i = 0; i < SAMPLES; i++) {
         struct piece of[MOST_OUTPUTS] = {0};
-        struct pieces pieces = {&plan->outputs, &trial->budget, of, mixing_begin(mixing, i, of),
+        struct pieces pieces = {&plan->outputs, &trial->allowance, of, mixing_begin(mixing, i, of),
                                 program ? &program->scripts[i] : NULL};
         pieces_aim(&pieces, slot, i, SAMPLES);
         if (make_sample(trial, i, &pieces, err) < 0)
@@ -131,6 +132,7 @@ int trial_run(const struct engine *engine, const struct trial_runner *runner, st
     trial->engine = engine;
     trial->runner = runner;
     budget_init(&trial->budget, 4 * ARENA_STANDING);
+    allowance_init(&trial->allowance, &trial->budget);
     int result = arena_init(&trial->arena, &trial->budget, ARENA_STANDING, err)
                      ?: make_images(trial, err) ?: try_plans(trial, err);
     arena_clear(&trial->arena);

@@ -221,7 +221,8 @@ static void end_waiting(struct worker *worker)
         worker->waited_ns += clock_ns(CLOCK_MONOTONIC) - cpu - worker->idle_before;
 }
 
-void worker_open(struct worker *worker, int root, struct file *const *files, size_t count)
+void worker_open(struct worker *worker, const struct root *root, struct file *const *files,
+                 size_t count)
 {
     begin_waiting(worker);
     reader_open(&worker->reader, root, files, count);

@@ -9,6 +9,7 @@
 struct cache_errand {
     struct task task;
     struct engine *engine;
+    struct user *user;
     bool clear;
     struct cache_errand **owner; /* NULL once the client has left */
     struct outbox *outbox;
@@ -19,6 +20,7 @@ struct cache_errand {
 struct inventory {
     json_object *shelves;
     uint64_t count;
+    bool with_roots; /* which tell what other users read */
     const char *where;
     uint64_t bytes; /* there */
 };
@@ -32,7 +34,8 @@ static void describe_shelf(void *context, const struct shelf_report *report)
     json_object *shelf = json_object_new_object();
     add_text(shelf, "where", inventory->where);
     add_text(shelf, "kind", shelf_kind_name(report->label->kind));
-    add_text(shelf, "root", report->label->root);
+    if (inventory->with_roots)
+        add_text(shelf, "root", report->label->root);
     add_count(shelf, "entries", report->entries);
     add_count(shelf, "bytes", report->bytes);
     add(shelf, "in_use", json_object_new_boolean(report->in_use));
@@ -85,7 +88,8 @@ static void run_errand(struct task *task)
         json_object_put(report);
         return;
     }
-    struct inventory inventory = {.shelves = add(report, "shelves", json_object_new_array())};
+    struct inventory inventory = {.shelves = add(report, "shelves", json_object_new_array()),
+                                  .with_roots = is_administrator(errand->user->uid)};
     describe_memory(report, errand->engine, &inventory);
     describe_disk(report, errand->engine, &inventory);
     add_count(report, "shelves_not_listed", inventory.count - MIN(inventory.count, MAX_LISTED));
@@ -109,36 +113,41 @@ static void finish_errand(struct task *task)
     struct cache_errand *errand = CONTAINER_OF(task, struct cache_errand, task);
     if (errand->owner)
         answer(errand);
+    errand->user->errands--;
     free(errand->json);
     free(errand);
 }
 
-static int start(struct cache_errand **owner, struct engine *engine, struct outbox *outbox,
-                 bool clear, struct error *err)
+static int start(struct cache_errand **owner, struct engine *engine, struct user *user,
+                 struct outbox *outbox, bool clear, struct error *err)
 {
     if (*owner)
         return error_set(err, ERROR_PROTOCOL, "a connection asks for the caches once at a time");
+    if (clear && !is_administrator(user->uid))
+        return error_set(err, ERROR_ARGUMENT, "only root may clear a shared daemon's caches");
     AUTO_FREE struct cache_errand *errand = malloc(sizeof(*errand));
     if (!errand)
         return error_no_memory(err);
     *errand = (struct cache_errand){
         .task = {.run = run_errand, .finish = finish_errand, .name = "caches"},
         .engine = engine,
+        .user = user,
         .clear = clear,
         .owner = owner,
         .outbox = outbox,
     };
     if (task_start(&errand->task, &engine->mailbox, err) < 0)
         return -1;
+    user->errands++;
     *owner = TAKE(errand);
     return 0;
 }
 
-void cache_errand_start(struct cache_errand **errand, struct engine *engine, struct outbox *outbox,
-                        bool clear)
+void cache_errand_start(struct cache_errand **errand, struct engine *engine, struct user *user,
+                        struct outbox *outbox, bool clear)
 {
     struct error err;
-    if (start(errand, engine, outbox, clear, &err) < 0)
+    if (start(errand, engine, user, outbox, clear, &err) < 0)
         outbox_fail(outbox, &err, 0);
 }
 

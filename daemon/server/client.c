@@ -1,20 +1,19 @@
 #include "daemon/server/client.h"
 
 #include <sys/socket.h>
-#include <sys/syscall.h>
 
 #include "daemon/pipeline/checker.h"
 #include "daemon/pipeline/indexer.h"
 #include "daemon/pipeline/opening.h"
+#include "daemon/server/admission.h"
 #include "daemon/server/caches.h"
 #include "daemon/server/heartbeat.h"
+#include "daemon/server/peer.h"
 #include "daemon/server/server.h"
 #include "daemon/server/status.h"
 #include "daemon/system/log.h"
 
-#ifndef SYS_pidfd_open
-#define SYS_pidfd_open 434
-#endif
+#define KEPT_BUFFER (64 * KIB)
 
 static void on_socket(uv_poll_t *poll, int status, int events);
 
@@ -22,7 +21,9 @@ static void on_socket(uv_poll_t *poll, int status, int events);
 static void update_poll(struct client *client)
 {
     bool writing = client->broken || frame_writer_pending(&client->writer);
-    int events = UV_DISCONNECT | (writing ? UV_WRITABLE : UV_READABLE);
+    int events = UV_DISCONNECT;
+    if (client->broken || !paced_is_held(&client->paced))
+        events |= writing ? UV_WRITABLE : UV_READABLE;
     if (events != client->polled_events)
         uv_poll_start(&client->socket_poll, events, on_socket);
     client->polled_events = events;
@@ -42,7 +43,7 @@ static void send_message(struct outbox *outbox, const Pb__DaemonMessage *message
     if (frame_writer_push(&client->writer, &message->base, fd, &err) < 0 ||
         frame_writer_flush(&client->writer, client->socket, &err) < 0) {
         if (err.code != ERROR_DAEMON)
-            log_line("client %d: %s", client->pid, err.message);
+            log_line("client %d: %s", client->caller.who.pid, err.message);
         hang_up_soon(client);
     } else if (message->body_case == PB__DAEMON_MESSAGE__BODY_FAILURE &&
                message->failure->code == PB__ERROR_CODE__ERROR_PROTOCOL) {
@@ -55,9 +56,9 @@ static void send_message(struct outbox *outbox, const Pb__DaemonMessage *message
 
 static int greet(struct client *client, const Pb__Hello *hello, struct error *err)
 {
-    if (client->uid != geteuid())
+    if (!client->server->config->shared && client->caller.who.uid != geteuid())
         return error_set(err, ERROR_DAEMON, "this daemon serves only user %u, not user %u",
-                         geteuid(), client->uid);
+                         geteuid(), client->caller.who.uid);
     if (hello->version == 0)
         return error_set(err, ERROR_PROTOCOL, "Hello has no version");
     for (size_t cpu = 0; cpu < MIN(8 * hello->cpus.len, CPU_SETSIZE); cpu++)
@@ -72,16 +73,42 @@ static int greet(struct client *client, const Pb__Hello *hello, struct error *er
     return 0;
 }
 
+/* A child of the trainer may keep the socket open, so the process itself is watched too. */
+static void on_exit_of_peer(uv_poll_t *poll, int status, int events)
+{
+    (void)status, (void)events;
+    client_close(CONTAINER_OF(poll, struct client, pidfd_poll));
+}
+
+static void watch_peer(struct client *client)
+{
+    if (client->pidfd >= 0)
+        return;
+    if ((client->pidfd = peer_watch(client->caller.who.pid)) < 0) {
+        if (errno == ESRCH)
+            hang_up_soon(client);
+        return;
+    }
+    if (uv_poll_init(&client->server->loop, &client->pidfd_poll, client->pidfd) < 0) {
+        close_fd(&client->pidfd);
+        return;
+    }
+    client->pidfd_poll.data = client;
+    client->open_handles++;
+    uv_poll_start(&client->pidfd_poll, UV_READABLE, on_exit_of_peer);
+}
+
 static int open_stream(struct client *client, const Pb__OpenStream *open, const int fds[2],
                        struct error *err)
 {
     if (client->stream)
         return error_set(err, ERROR_PROTOCOL, "a connection has only one stream");
-    if (!(client->stream = stream_new(&client->server->engine, &client->outbox)))
+    if (!(client->stream = stream_new(&client->server->engine, &client->caller, &client->outbox)))
         return error_no_memory(err);
+    client->paced.alone = true;
+    watch_peer(client);
     server_clients_changed(client->server);
-    client->stream->uid = client->uid;
-    stream_open(client->stream, client->pid, open, fds[0], fds[1]);
+    stream_open(client->stream, &client->caller.who, open, fds[0], fds[1]);
     return 0;
 }
 
@@ -93,19 +120,21 @@ static int start_sweep(struct client *client, const Pb__ClientMessage *message, 
         return error_set(err, ERROR_PROTOCOL,
                          "a connection builds only one index, or makes one check");
     if (message->body_case == PB__CLIENT_MESSAGE__BODY_BUILD_INDEX)
-        client->sweep = indexer_start(engine, &client->outbox, message->build_index, listing, err);
+        client->sweep = indexer_start(engine, &client->caller, &client->outbox,
+                                      message->build_index, listing, err);
     else
-        client->sweep =
-            checker_start(engine, &client->outbox, message->check_dataset, listing, err);
+        client->sweep = checker_start(engine, &client->caller, &client->outbox,
+                                      message->check_dataset, listing, err);
     if (!client->sweep)
         outbox_fail(&client->outbox, err, 0);
+    watch_peer(client);
     server_clients_changed(client->server);
     return 0;
 }
 
 static int send_status(struct client *client, struct error *err)
 {
-    AUTO_FREE char *json = status_json(client->server, client->uid);
+    AUTO_FREE char *json = status_json(client->server, client->caller.who.uid);
     if (!json)
         return error_no_memory(err);
     Pb__StatusReport report = PB__STATUS_REPORT__INIT;
@@ -121,6 +150,26 @@ static int check_stream(const struct client *client, struct error *err)
     return 0;
 }
 
+static int check_allowed(const struct client *client, Pb__ClientMessage__BodyCase kind,
+                         struct error *err)
+{
+    switch (kind) {
+    case PB__CLIENT_MESSAGE__BODY_LIST_FOLDER:
+    case PB__CLIENT_MESSAGE__BODY_LIST_SHARDS:
+    case PB__CLIENT_MESSAGE__BODY_OPEN_STREAM:
+    case PB__CLIENT_MESSAGE__BODY_BUILD_INDEX:
+    case PB__CLIENT_MESSAGE__BODY_CHECK_DATASET:
+    case PB__CLIENT_MESSAGE__BODY_LIST_CACHES:
+        return user_check_errands(client->caller.user, &client->server->engine.policy->limits, err);
+    case PB__CLIENT_MESSAGE__BODY_STOP:
+        if (is_administrator(client->caller.who.uid))
+            return 0;
+        return error_set(err, ERROR_ARGUMENT, "only root may stop a shared daemon");
+    default:
+        return 0;
+    }
+}
+
 /* A failure ends the connection. Whatever spares it is answered further down. */
 static int dispatch(struct client *client, const Pb__ClientMessage *message, const int *fds,
                     struct error *err)
@@ -129,12 +178,16 @@ static int dispatch(struct client *client, const Pb__ClientMessage *message, con
     int fd = fds[0];
     if (client->greeted == (message->body_case == PB__CLIENT_MESSAGE__BODY_HELLO))
         return error_set(err, ERROR_PROTOCOL, "Hello must come first, and only once");
+    if (check_allowed(client, message->body_case, err) < 0) {
+        outbox_fail(&client->outbox, err, 0);
+        return 0;
+    }
     switch (message->body_case) {
     case PB__CLIENT_MESSAGE__BODY_HELLO:
         return greet(client, message->hello, err);
     case PB__CLIENT_MESSAGE__BODY_LIST_FOLDER:
     case PB__CLIENT_MESSAGE__BODY_LIST_SHARDS:
-        return scans_join(&server->scans, &client->scan, message, err);
+        return scans_join(&server->scans, &client->scan, &client->caller, message, err);
     case PB__CLIENT_MESSAGE__BODY_OPEN_STREAM:
         return open_stream(client, message->open_stream, fds, err);
     case PB__CLIENT_MESSAGE__BODY_REQUEST:
@@ -151,7 +204,7 @@ static int dispatch(struct client *client, const Pb__ClientMessage *message, con
     case PB__CLIENT_MESSAGE__BODY_CHECK_DATASET:
         return start_sweep(client, message, fd, err);
     case PB__CLIENT_MESSAGE__BODY_LIST_CACHES:
-        cache_errand_start(&client->errand, &server->engine, &client->outbox,
+        cache_errand_start(&client->errand, &server->engine, client->caller.user, &client->outbox,
                            message->list_caches->clear);
         return 0;
     case PB__CLIENT_MESSAGE__BODY_STOP:
@@ -166,8 +219,9 @@ static int dispatch(struct client *client, const Pb__ClientMessage *message, con
     }
 }
 
-/* Returns 1 if there was a frame. */
-static int handle_frame(struct client *client, struct error *err)
+/* Returns 1 if there was a frame. Giving back a slot is the one thing that is free of charge: a
+ * client can do it only as fast as it is served. */
+static int handle_frame(struct client *client, bool *free_of_charge, struct error *err)
 {
     AUTO_FRAME struct frame frame = FRAME_INIT;
     int result = frame_reader_next(&client->reader, &frame, err);
@@ -177,99 +231,119 @@ static int handle_frame(struct client *client, struct error *err)
     if (!message)
         return error_set(err, ERROR_PROTOCOL, "a frame of %zu bytes is not a Stoker message",
                          frame.size);
+    *free_of_charge = message->body_case == PB__CLIENT_MESSAGE__BODY_RELEASE && frame.size < 64;
     result = dispatch(client, message, frame.fds, err);
     pb__client_message__free_unpacked(message, NULL);
     return result < 0 ? -1 : 1;
 }
 
+static bool may_go_on(struct client *client)
+{
+    return !client->broken && !frame_writer_pending(&client->writer) &&
+           !pacing_hold(&client->server->pacing, &client->paced);
+}
+
 /* Reads at most once, so that a flood from one client leaves the others their turns. */
 static int serve(struct client *client, struct error *err)
 {
-    if (frame_writer_flush(&client->writer, client->socket, err) < 0)
-        return -1;
-    for (bool filled = false; !client->broken && !frame_writer_pending(&client->writer);) {
-        int result = handle_frame(client, err);
+    int64_t before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    int result = frame_writer_flush(&client->writer, client->socket, err) < 0 ? -1 : 1;
+    for (bool filled = false, free_of_charge = false; result > 0 && may_go_on(client);) {
+        result = handle_frame(client, &free_of_charge, err);
         if (result == 0 && !filled) {
-            result = frame_reader_fill(&client->reader, client->socket, err);
             filled = true;
+            if ((result = frame_reader_fill(&client->reader, client->socket, err)) > 0)
+                continue;
         }
-        if (result <= 0)
-            return result;
+        int64_t spent = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before;
+        before += spent;
+        if (!free_of_charge)
+            pacing_charge(&client->server->pacing, &client->paced, spent);
     }
-    return 0;
+    return result;
+}
+
+static void take_turn(struct client *client, bool peer_has_left)
+{
+    struct error err;
+    struct frame_reader *reader = &client->reader;
+    if (serve(client, &err) < 0) {
+        if (err.code != ERROR_DAEMON || !client->greeted)
+            outbox_fail(&client->outbox, &err, 0);
+        if (err.code != ERROR_DAEMON)
+            log_line("client %d: %s", client->caller.who.pid, err.message);
+        client_close(client);
+    } else if (client->broken || peer_has_left) {
+        client_close(client);
+    } else if (admission_review(client)) {
+        if (reader->capacity > KEPT_BUFFER && reader->start == reader->end && !reader->fd_count)
+            frame_reader_clear(reader);
+        update_poll(client);
+    }
 }
 
 static void on_socket(uv_poll_t *poll, int status, int events)
 {
     struct client *client = CONTAINER_OF(poll, struct client, socket_poll);
-    struct error err;
-    if (status == 0 && serve(client, &err) < 0) {
-        if (err.code != ERROR_DAEMON || !client->greeted)
-            outbox_fail(&client->outbox, &err, 0);
-        if (err.code != ERROR_DAEMON)
-            log_line("client %d: %s", client->pid, err.message);
+    if (status < 0)
         client_close(client);
-    } else if (status < 0 || client->broken ||
-               (events & (UV_DISCONNECT | UV_READABLE)) == UV_DISCONNECT) {
-        client_close(client);
-    } else {
-        update_poll(client);
-    }
+    else
+        take_turn(client, (events & (UV_DISCONNECT | UV_READABLE)) == UV_DISCONNECT);
 }
 
-/* A child of the trainer may keep the socket open, so the process itself is watched too. */
-static void on_exit_of_peer(uv_poll_t *poll, int status, int events)
+static void on_resumed(struct paced *paced)
 {
-    (void)status, (void)events;
-    client_close(CONTAINER_OF(poll, struct client, pidfd_poll));
+    take_turn(CONTAINER_OF(paced, struct client, paced), false);
 }
 
-static void watch_peer(struct client *client)
+static int take_on(struct client *client, struct server *server, int socket)
 {
-    /* Without one (an old kernel, a peer in another PID namespace), the socket has to tell. */
-    client->pidfd = client->pid > 0 ? (int)syscall(SYS_pidfd_open, client->pid, 0) : -1;
-    if (client->pidfd < 0)
-        return;
-    if (uv_poll_init(&client->server->loop, &client->pidfd_poll, client->pidfd) < 0) {
-        close_fd(&client->pidfd);
-        return;
-    }
-    client->pidfd_poll.data = client;
-    client->open_handles++;
-    uv_poll_start(&client->pidfd_poll, UV_READABLE, on_exit_of_peer);
+    struct caller *caller = &client->caller;
+    struct engine *engine = &server->engine;
+    if (peer_identify(socket, &caller->who) < 0 ||
+        !(caller->user = users_find(&server->users, caller->who.uid, &engine->budget,
+                                    &engine->policy->limits)))
+        return -1;
+    errno = -uv_poll_init(&server->loop, &client->socket_poll, socket);
+    return errno ? -1 : 0;
+}
+
+static void client_free(struct client *client)
+{
+    if (client)
+        free(client->caller.who.groups);
+    free(client);
 }
 
 void client_start(struct server *server, int socket)
 {
-    struct ucred peer;
-    socklen_t size = sizeof(peer);
     struct client *client = calloc(1, sizeof(*client));
-    if (!client || getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 ||
-        uv_poll_init(&server->loop, &client->socket_poll, socket) < 0) {
+    if (!client || take_on(client, server, socket) < 0) {
         log_line("cannot take on a client: %s", strerror(errno));
-        free(client);
+        client_free(client);
         close(socket);
         return;
     }
     client->server = server;
     client->socket = socket;
+    client->pidfd = -1;
     client->socket_poll.data = client;
     client->open_handles = 1;
     client->outbox.send = send_message;
-    client->pid = peer.pid;
-    client->uid = peer.uid;
+    client->caller.user->connections++;
+    paced_init(&client->paced, &client->caller.user->loop_clock, on_resumed);
     scan_waiter_init(&client->scan, &client->outbox);
     list_append(&server->clients, &client->link);
-    watch_peer(client);
     update_poll(client);
     server_clients_changed(server);
+    admission_review(client);
 }
 
 static void on_handle_closed(uv_handle_t *handle)
 {
     struct client *client = handle->data;
     if (--client->open_handles == 0)
-        free(client);
+        client_free(client);
 }
 
 void client_close(struct client *client)
@@ -287,6 +361,9 @@ void client_close(struct client *client)
     close_fd(&client->pidfd);
     frame_reader_clear(&client->reader);
     frame_writer_clear(&client->writer);
+    pacing_leave(&client->server->pacing, &client->paced);
+    admission_leave(client);
+    client->caller.user->connections--;
     list_remove(&client->link);
     server_clients_changed(client->server);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/pipeline/stream.h"
+#include "daemon/server/pacing.h"
 #include "daemon/server/scans.h"
 #include "proto/frame.h"
 
@@ -17,8 +18,9 @@ struct client {
     struct frame_writer writer;
     bool greeted, broken;
 
-    pid_t pid;
-    uid_t uid;
+    struct caller caller;
+    struct paced paced;
+    unsigned weight; /* see admission.h */
     cpu_set_t cpus;
     struct scan_waiter scan;
     struct stream *stream;

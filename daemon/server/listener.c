@@ -8,11 +8,13 @@
 
 #include "daemon/system/service.h"
 
-static int choose_address(struct sockaddr_un *address, const char *path, struct error *err)
+static int choose_address(struct sockaddr_un *address, const char *path, bool shared,
+                          struct error *err)
 {
     if (path || (path = address_named()))
         return address_from_path(address, path, err);
-    return address_of_personal(address, err);
+    return shared ? address_from_path(address, SYSTEM_SOCKET, err)
+                  : address_of_personal(address, err);
 }
 
 /* The lock file is never removed: two daemons could then lock two different files. */
@@ -46,7 +48,7 @@ static int remove_stale_socket(const struct sockaddr_un *address, struct error *
     return 0;
 }
 
-int listener_open(struct listener *listener, const char *path, struct error *err)
+int listener_open(struct listener *listener, const char *path, bool shared, struct error *err)
 {
     struct sockaddr_un *address = &listener->address;
     *listener = (struct listener){.fd = service_take_socket(), .lock = -1};
@@ -57,7 +59,7 @@ int listener_open(struct listener *listener, const char *path, struct error *err
             return error_set(err, ERROR_ARGUMENT, "systemd must pass a Unix stream socket");
         return 0;
     }
-    if (choose_address(address, path, err) < 0)
+    if (choose_address(address, path, shared, err) < 0)
         return -1;
     AUTO_CLOSE int lock = take_lock(address->sun_path, err);
     if (lock < 0 || remove_stale_socket(address, err) < 0)
@@ -65,7 +67,7 @@ int listener_open(struct listener *listener, const char *path, struct error *err
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || fchmod(fd, 0600) < 0 ||
         bind(fd, (const struct sockaddr *)address, sizeof(*address)) < 0 ||
-        listen(fd, SOMAXCONN) < 0)
+        (shared && chmod(address->sun_path, 0660) < 0) || listen(fd, SOMAXCONN) < 0)
         return error_from_errno(err, "cannot listen on %s", address->sun_path);
     listener->fd = take_fd(&fd);
     listener->lock = take_fd(&lock);

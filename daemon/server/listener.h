@@ -8,8 +8,9 @@ struct listener {
     struct sockaddr_un address;
 };
 
-/* `path` may be NULL for the default. Another daemon on the same socket is ERROR_DAEMON. */
-int listener_open(struct listener *listener, const char *path, struct error *err);
+/* `path` may be NULL for the default. A shared socket is open to the daemon's group. Another daemon
+ * on the same socket is ERROR_DAEMON. */
+int listener_open(struct listener *listener, const char *path, bool shared, struct error *err);
 
 /* Removes a socket of our own, and lets the next daemon start. */
 void listener_close(struct listener *listener);

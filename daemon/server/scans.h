@@ -2,13 +2,14 @@
  * eight ranks cost one scan. Nothing is kept afterwards. Loop thread only. */
 #pragma once
 
+#include "daemon/access/user.h"
 #include "daemon/dataset/shards.h"
 #include "daemon/output/outbox.h"
 #include "daemon/pipeline/engine.h"
 
 struct scans {
     struct engine *engine;
-    struct list running;
+    struct list all;          /* running or waiting, the oldest first */
     uint64_t started, joined; /* requests that began a scan, and those that shared another's */
     struct shard_tally shards;
 };
@@ -24,7 +25,7 @@ void scan_waiter_init(struct scan_waiter *waiter, struct outbox *outbox);
 
 /* Takes a ListFolder or a ListShards. The waiter is sent a Listing or a Failure. Fails if it is
  * waiting already. */
-int scans_join(struct scans *scans, struct scan_waiter *waiter, const Pb__ClientMessage *request,
-               struct error *err);
+int scans_join(struct scans *scans, struct scan_waiter *waiter, const struct caller *caller,
+               const Pb__ClientMessage *request, struct error *err);
 
 void scans_leave(struct scan_waiter *waiter);

@@ -100,7 +100,26 @@ void server_stop(struct server *server, const char *reason)
 
 static void on_signal(uv_signal_t *handle, int number)
 {
-    server_stop(handle->data, strsignal(number));
+    struct server *server = handle->data;
+    if (number == SIGHUP && *server->config->file)
+        reload_start(server);
+    else
+        server_stop(server, strsignal(number));
+}
+
+static void pat_watchdog(uv_timer_t *timer)
+{
+    (void)timer;
+    service_notify("WATCHDOG=1");
+}
+
+/* A shared daemon cannot write beside its socket. */
+static const char *place_notes(struct server *server)
+{
+    if (!server->config->shared)
+        return server->listener->address.sun_path;
+    snprintf(server->notes, sizeof(server->notes), "%s/notes", server->engine.index.directory);
+    return server->notes;
 }
 
 static int choose_kernels(struct server *server, struct error *err)
@@ -157,19 +176,20 @@ static int start_engine(struct server *server, struct error *err)
         return -1;
     engine->steward.top = getenv("STOKER_SYSTEM_ROOT") ?: "";
     server->machine = machine_measure(engine->steward.top);
-    engine->notes = server->listener->address.sun_path;
     engine->loop = &server->loop;
     list_init(&engine->streams);
     engine->gpu_scratch = config->gpu_scratch;
     engine->gpu_share = config->gpu_share;
     engine->use_index = config->jpeg != JPEG_CHOICE_LIBJPEG;
-    index_store_init(&engine->index, (struct index_settings){.directory = config->cache_dir,
-                                                             .limit = config->index_size,
-                                                             .content_version = NOTE_VERSION});
+    index_store_init(&engine->index,
+                     (struct index_settings){.directory = config_path(config->cache_dir),
+                                             .limit = config->index_size,
+                                             .content_version = NOTE_VERSION});
+    engine->notes = place_notes(server);
     budget_init(&engine->budget, config->memory ?: server->machine.memory / 4);
     memory_cache_init(&engine->memory_cache, &engine->budget);
     engine->disk_cache =
-        disk_cache_new(config->cache_dir, config->cache_size, CACHE_CONTENT_VERSION);
+        disk_cache_new(config_path(config->cache_dir), config->cache_size, CACHE_CONTENT_VERSION);
     if (!engine->disk_cache)
         return error_no_memory(err);
     disk_cache_bound_tables(engine->disk_cache, engine->budget.limit / 16);
@@ -190,11 +210,15 @@ static int start_listening(struct server *server, struct error *err)
     uv_timer_init(&server->loop, &server->idle_timer);
     uv_timer_init(&server->loop, &server->accept_timer);
     uv_timer_init(&server->loop, &server->stop_timer);
+    uv_timer_init(&server->loop, &server->watchdog);
+    if (service_watchdog_ms())
+        uv_timer_start(&server->watchdog, pat_watchdog, 0, service_watchdog_ms());
+    pacing_init(&server->pacing, &server->loop);
     int result = uv_poll_init(&server->loop, &server->accepting, server->listener->fd);
     for (size_t i = 0; result == 0 && i < COUNT_OF(numbers); i++) {
         struct sigaction inherited;
         sigaction(numbers[i], NULL, &inherited);
-        if (numbers[i] == SIGHUP && inherited.sa_handler == SIG_IGN)
+        if (numbers[i] == SIGHUP && inherited.sa_handler == SIG_IGN && !*server->config->file)
             continue; /* nohup */
         server->signals[i].data = server;
         result = uv_signal_init(&server->loop, &server->signals[i])
@@ -226,13 +250,21 @@ static void wind_down(struct server *server)
     uv_walk(&server->loop, close_handle, NULL);
     uv_run(&server->loop, UV_RUN_DEFAULT);
     uv_loop_close(&server->loop);
+    users_clear(&server->users);
+    policy_unref(server->engine.policy);
 }
 
-int server_run(const struct config *config, struct listener *listener, struct error *err)
+int server_run(const struct config *config, struct policy *policy, struct listener *listener,
+               bool has_landlock, struct error *err)
 {
     static struct server server;
-    server = (struct server){.config = config, .listener = listener, .started_at = now_ms()};
+    server = (struct server){.config = config,
+                             .listener = listener,
+                             .has_landlock = has_landlock,
+                             .started_at = now_ms()};
+    server.engine.policy = policy_ref(policy);
     list_init(&server.clients);
+    list_init(&server.users);
     scans_init(&server.scans, &server.engine);
     errno = -uv_loop_init(&server.loop);
     if (errno)

@@ -147,12 +147,12 @@ static void describe_limit(json_object *object, struct stream *stream, const str
 static json_object *describe_stream(struct stream *stream, const struct survey *survey)
 {
     uid_t viewer = survey->viewer;
-    bool in_full = viewer == stream->uid || viewer == 0 || viewer == geteuid();
+    bool in_full = viewer == stream->source.user->uid || is_administrator(viewer);
     struct ring_census census = ring_count(&stream->ring);
     json_object *object = json_object_new_object();
     add_count(object, "id", stream->id);
     add_count(object, "pid", stream->pid);
-    add_count(object, "uid", stream->uid);
+    add_count(object, "uid", stream->source.user->uid);
     if (in_full) {
         add_text(object, "command", stream->command);
         add_text(object, "root", stream->source.root.path);
@@ -266,6 +266,13 @@ static void describe_scans(json_object *status, struct scans *scans)
     add_count(object, "shards_recalled", scans->shards.recalled);
 }
 
+static const char *describe_confinement(const struct server *server)
+{
+    if (!server->engine.policy->confined)
+        return "none";
+    return server->has_landlock ? "landlock" : "openat2";
+}
+
 char *status_json(struct server *server, uid_t viewer)
 {
     json_object *status = json_object_new_object();
@@ -275,6 +282,8 @@ char *status_json(struct server *server, uid_t viewer)
     add_count(status, "pid", getpid());
     add_text(status, "socket", server->listener->address.sun_path);
     add_seconds(status, "uptime_seconds", (double)(now_ms() - server->started_at) / 1e3);
+    add(status, "shared", json_object_new_boolean(server->config->shared));
+    add_text(status, "confinement", describe_confinement(server));
     describe_machine(status, server);
     add_count(status, "samples", server->engine.samples);
     describe_decoding(status, &server->engine);

@@ -1,6 +1,8 @@
 #include "daemon/system/service.h"
 
 #include <dirent.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <sys/socket.h>
 
 #ifdef HAVE_SYSTEMD
@@ -23,6 +25,25 @@ void service_notify(const char *state)
 #else
     (void)state;
 #endif
+}
+
+void service_notify_reloading(void)
+{
+    char state[64];
+    snprintf(state, sizeof(state), "RELOADING=1\nMONOTONIC_USEC=%" PRId64,
+             clock_ns(CLOCK_MONOTONIC) / 1000);
+    service_notify(state);
+}
+
+/* A third of the limit, so that one late beat does no harm. */
+uint64_t service_watchdog_ms(void)
+{
+    uint64_t limit_us = 0;
+#ifdef HAVE_SYSTEMD
+    if (sd_watchdog_enabled(false, &limit_us) <= 0)
+        return 0;
+#endif
+    return divide_up(limit_us, 3000);
 }
 
 /* Through /proc, since close_range() is newer than the kernels and C libraries of many clusters. */

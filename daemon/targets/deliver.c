@@ -108,7 +108,7 @@ int deliver_with_targets(const struct source *source, struct worker *worker,
     struct arena_mark mark = worker->arena.top;
     err->code = ERROR_NONE;
     if (targets_begin(&targets, &source->annotations, sample->index, canvas->original,
-                      pieces->budget, err) < 0 ||
+                      pieces->allowance->budget, err) < 0 ||
         plan_run(&source->plan, canvas, 0, &sample->draws, err) < 0 || err->code != ERROR_NONE)
         return -1;
     if (decoder)

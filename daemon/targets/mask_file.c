@@ -97,7 +97,7 @@ int mask_file_read(const struct source *source, struct worker *worker, const cha
         .dsp = &source->engine->dsp,
         .options = {.exif_orientation = source->plan.decoding.exif_orientation},
     };
-    worker_open(worker, source->root_fd, files, 1);
+    worker_open(worker, &source->root, files, 1);
     int result = fetch(worker, &file, &decoder, err);
     worker_close(worker, files, 1);
     worker_read(worker, NULL, 0); /* which takes a core again, if the mount is slow */

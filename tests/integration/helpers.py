@@ -4,6 +4,8 @@ $STOKER_BUILD names the build folder (default build/release), or is "installed" 
 package. $STOKER_DAEMON names another stokerd, such as one built with a sanitizer.
 """
 
+import ctypes
+import errno
 import hashlib
 import io
 import json
@@ -11,6 +13,7 @@ import os
 import re
 import shutil
 import signal
+import struct
 import subprocess
 import sys
 import sysconfig
@@ -86,12 +89,13 @@ class DaemonRefusedError(Exception):
 class Daemon:
     """A stokerd that is ready for clients. A keyword such as threads=2 becomes --threads 2."""
 
-    def __init__(self, socket, cache_dir, *, popen=None, **options):
+    def __init__(self, socket, cache_dir, *, popen=None, prefix=(), **options):
         self.socket = str(socket)
         self.cache_dir = Path(cache_dir)
-        command = [program("stokerd"), "--socket", self.socket, "--cache-dir", str(cache_dir)]
+        command = [*prefix, program("stokerd"), "--socket", self.socket]
+        command += ["--cache-dir", str(cache_dir)]
         for name, value in options.items():
-            command += ["--" + name.replace("_", "-"), str(value)]
+            command += ["--" + name.replace("_", "-"), *([] if value is True else [str(value)])]
         self.process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, **(popen or {})
         )
@@ -171,6 +175,27 @@ class Daemon:
         self._reader.join(PATIENCE)
         assert not SANITIZER_REPORT.search(self.log), self.log
         assert self._killed or self.process.returncode == 0, self.log
+
+
+def refuse(system_call):
+    """Popen's arguments for a seccomp filter like Docker's, under which one call gives EPERM."""
+    load_number, jump_if_equal, answer, fail, allow = 0x20, 0x15, 0x06, 0x50000, 0x7FFF0000
+    steps = [
+        (load_number, 0, 0, 0),
+        (jump_if_equal, 0, 1, system_call),
+        (answer, 0, 0, fail | errno.EPERM),
+        (answer, 0, 0, allow),
+    ]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+    prctl = ctypes.CDLL(None).prctl
+    no_new_privileges, set_seccomp, filter_mode = 38, 22, 2
+
+    def install():
+        program = struct.pack("HP", len(steps), ctypes.addressof(code))
+        assert prctl(no_new_privileges, *map(ctypes.c_ulong, (1, 0, 0, 0))) == 0
+        assert prctl(set_seccomp, ctypes.c_ulong(filter_mode), program) == 0
+
+    return {"preexec_fn": install}
 
 
 # ---- Datasets ----

@@ -287,7 +287,7 @@ def test_ragged_batches_in_a_tight_budget(start_daemon, tmp_path):
 def test_a_ragged_batch_that_can_never_fit_is_refused(start_daemon, folder):
     start_daemon(memory="4M")
     loader = stoker.Loader(stoker.ImageFolder(folder), [ops.Resize(512)], batch_size=8, ragged=True)
-    with loader, pytest.raises(stoker.OutOfMemoryError, match=r"budget of 4\.0 MiB.*--memory"):
+    with loader, pytest.raises(stoker.OutOfMemoryError, match=r"the 3\.0 MiB that.*--memory"):
         next(iter(loader))
 
 

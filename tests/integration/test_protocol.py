@@ -473,7 +473,7 @@ def test_another_user_is_refused_even_if_the_socket_is_open_to_all(daemon, priva
             print(error)
     """
     output = helpers.run_python(code, daemon.socket, cwd=os.path.dirname(__file__))
-    assert "belongs to user 0, not to user 65534" in output
+    assert "serves only user 0, not user 65534" in output
     assert daemon.status()["pid"] == daemon.pid
 
 

@@ -2,15 +2,12 @@
 
 import configparser
 import contextlib
-import ctypes
-import errno
 import json
 import os
 import re
 import select
 import shutil
 import socket
-import struct
 import subprocess
 from pathlib import Path
 
@@ -70,7 +67,7 @@ def test_status(start_daemon, tmp_path):
         assert fact in plain
     assert re.search(rf"^ +1 +{os.getpid()} +4 +{before + 10} ", plain, re.MULTILINE)
 
-    pages = [helpers.SOURCE / "docs" / page for page in ("daemon.md", "index.md")]
+    pages = [helpers.SOURCE / "docs" / page for page in ("status.md", "index.md")]
     manual = "".join(page.read_text() for page in pages)
     status["declined"] = {}  # its members are reasons
     assert [name for name in names_in(status) if not re.search(f"[`.]{name}`", manual)] == []
@@ -124,8 +121,10 @@ def test_a_socket_that_is_taken(daemon, private_dir):
         ("--io mmap", 2, "--io: expected auto|io_uring|pread"),
         ("--help=me", 2, "--help: takes no value"),
         ("--socket=", 2, "--socket: needs a value"),
-        ("--root /data", 2, "--root: not supported"),
-        ("--config stoker.conf", 2, "--config: not supported"),
+        ("--root {0} --root {0}/run", 1, "roots must not overlap"),
+        ("--config absent.conf", 2, "absent.conf: cannot read the file: No such file"),
+        ("--config /", 2, "cannot read the file: Is a directory"),
+        ("--shared --personal", 2, "not both"),
         ("--socket " + "s" * 108, 1, "1 to 107 bytes"),
         ("--socket {}/absent/socket", 1, "No such file or directory"),
     ],
@@ -182,33 +181,12 @@ def test_workers_have_names_and_follow_the_affinity(start_daemon):
     assert (status["threads"], status["cpus"]) == (1, [cpu])
 
 
-def refuse(system_call):
-    """Popen's arguments for a seccomp filter like Docker's, under which one call gives EPERM."""
-    load_number, jump_if_equal, answer, fail, allow = 0x20, 0x15, 0x06, 0x50000, 0x7FFF0000
-    steps = [
-        (load_number, 0, 0, 0),
-        (jump_if_equal, 0, 1, system_call),
-        (answer, 0, 0, fail | errno.EPERM),
-        (answer, 0, 0, allow),
-    ]
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
-    prctl = ctypes.CDLL(None).prctl
-    no_new_privileges, set_seccomp, filter_mode = 38, 22, 2
-
-    def install():
-        program = struct.pack("HP", len(steps), ctypes.addressof(code))
-        assert prctl(no_new_privileges, *map(ctypes.c_ulong, (1, 0, 0, 0))) == 0
-        assert prctl(set_seccomp, ctypes.c_ulong(filter_mode), program) == 0
-
-    return {"preexec_fn": install}
-
-
 IO_URING_SETUP, IO_URING_ENTER, PIDFD_OPEN = 425, 426, 434  # on every architecture
 
 
 @pytest.mark.parametrize("call", [IO_URING_SETUP, IO_URING_ENTER])
 def test_pread_takes_over_when_io_uring_is_refused(start_daemon, folder, call):
-    usual, refused = start_daemon(), start_daemon(popen=refuse(call))
+    usual, refused = start_daemon(), start_daemon(popen=helpers.refuse(call))
     assert one_epoch(folder, refused.socket) == one_epoch(folder, usual.socket)
     status = refused.status()
     assert status["io"] == "pread"
@@ -217,7 +195,7 @@ def test_pread_takes_over_when_io_uring_is_refused(start_daemon, folder, call):
         f"pread ({status['io_reason']})" in stokerctl("--socket", refused.socket, "status").stdout
     )
     with pytest.raises(helpers.DaemonRefusedError, match="--io: the kernel refuses io_uring"):
-        start_daemon(io="io_uring", popen=refuse(call))
+        start_daemon(io="io_uring", popen=helpers.refuse(call))
 
 
 def test_io_uring_really_reads(start_daemon, folder):
@@ -235,18 +213,21 @@ def test_io_uring_really_reads(start_daemon, folder):
 
 
 def test_it_serves_on_a_kernel_without_pidfd(start_daemon, folder):
-    old, usual = start_daemon(popen=refuse(PIDFD_OPEN)), start_daemon()
+    old, usual = start_daemon(popen=helpers.refuse(PIDFD_OPEN)), start_daemon()
     assert one_epoch(folder, old.socket) == one_epoch(folder, usual.socket)
 
 
 def test_it_serves_on_after_running_out_of_descriptors(start_daemon, folder):
     daemon = start_daemon(threads=1)
     expected = one_epoch(folder)
-    psutil.Process(daemon.pid).rlimit(psutil.RLIMIT_NOFILE, (48, 48))
+    daemon.wait_for_descriptors()
+    process = psutil.Process(daemon.pid)
+    process.rlimit(psutil.RLIMIT_NOFILE, (process.num_fds(), 48))
     with contextlib.ExitStack() as stack:
         for _ in range(48):
             stack.enter_context(socket.socket(socket.AF_UNIX)).connect(daemon.socket)
         helpers.wait_until(lambda: "Too many open files" in daemon.log, "it has run out")
+        process.rlimit(psutil.RLIMIT_NOFILE, (48, 48))
     helpers.wait_until(lambda: stokerctl("status").returncode == 0, "it answers")
     daemon.wait_for_descriptors()
     assert one_epoch(folder) == expected
