@@ -2,7 +2,9 @@
 
 #include <sys/socket.h>
 
+#include "daemon/cache/directory.h"
 #include "daemon/cache/disk_cache.h"
+#include "daemon/pipeline/crashes.h"
 #include "daemon/server/client.h"
 #include "daemon/system/log.h"
 #include "daemon/system/service.h"
@@ -118,7 +120,9 @@ static const char *place_notes(struct server *server)
 {
     if (!server->config->shared)
         return server->listener->address.sun_path;
-    snprintf(server->notes, sizeof(server->notes), "%s/notes", server->engine.index.directory);
+    char directory[PATH_MAX];
+    cache_directory_choose(directory, config_path(server->config->cache_dir));
+    snprintf(server->notes, sizeof(server->notes), "%s/notes", directory);
     return server->notes;
 }
 
@@ -176,6 +180,8 @@ static int start_engine(struct server *server, struct error *err)
         return -1;
     engine->steward.top = getenv("STOKER_SYSTEM_ROOT") ?: "";
     server->machine = machine_measure(engine->steward.top);
+    engine->notes = place_notes(server);
+    crashes_init(engine->notes);
     engine->loop = &server->loop;
     list_init(&engine->streams);
     engine->gpu_scratch = config->gpu_scratch;
@@ -185,7 +191,6 @@ static int start_engine(struct server *server, struct error *err)
                      (struct index_settings){.directory = config_path(config->cache_dir),
                                              .limit = config->index_size,
                                              .content_version = NOTE_VERSION});
-    engine->notes = place_notes(server);
     budget_init(&engine->budget, config->memory ?: server->machine.memory / 4);
     memory_cache_init(&engine->memory_cache, &engine->budget);
     engine->disk_cache =
