@@ -25,7 +25,8 @@ struct pass {
 
 struct cursor {
     const struct stoker_options *options;
-    uint64_t size; /* of the dataset */
+    uint64_t size;   /* of the dataset */
+    uint32_t labels; /* a checksum of its labels, for saved states */
     uint64_t seed;
     struct place next;  /* where the next pass starts */
     struct place saved; /* what a saved state says */

@@ -1,5 +1,6 @@
 /* A loader: passes over a dataset, and what becomes of its bad files. */
 #include <inttypes.h>
+#include <xxhash.h>
 
 #include "client/lib/feed.h"
 #include "client/lib/report.h"
@@ -34,6 +35,12 @@ static int check_options(const stoker_dataset *dataset, const stoker_options *op
     return 0;
 }
 
+static uint32_t checksum_of_labels(const stoker_dataset *dataset)
+{
+    size_t bytes = stoker_dataset_size(dataset) * sizeof(int64_t);
+    return (uint32_t)XXH3_64bits(stoker_dataset_labels(dataset), bytes);
+}
+
 stoker_status stoker_loader_new(stoker_dataset *dataset, const char *transform,
                                 const stoker_options *options, stoker_loader **result)
 {
@@ -45,6 +52,7 @@ stoker_status stoker_loader_new(stoker_dataset *dataset, const char *transform,
     loader->options = options_or_defaults(options);
     loader->cursor = (struct cursor){.options = &loader->options,
                                      .size = stoker_dataset_size(dataset),
+                                     .labels = checksum_of_labels(dataset),
                                      .seed = loader->options.seed};
     loader->feed =
         (struct feed){.dataset = dataset, .cursor = &loader->cursor, .warnings = &loader->warnings};

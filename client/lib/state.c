@@ -10,9 +10,11 @@
 void state_write(char text[STATE_SIZE], const struct cursor *cursor, const char *fingerprint)
 {
     snprintf(text, STATE_SIZE,
-             "{\"version\": %d, \"fingerprint\": \"%s\", \"seed\": %" PRIu64 ", \"epoch\": %" PRIu64
+             "{\"version\": %d, \"fingerprint\": \"%s\", \"samples\": %" PRIu64
+             ", \"labels\": %" PRIu32 ", \"seed\": %" PRIu64 ", \"epoch\": %" PRIu64
              ", \"position\": %" PRIu64 "}",
-             STATE_VERSION, fingerprint, cursor->seed, cursor->saved.epoch, cursor->saved.position);
+             STATE_VERSION, fingerprint, cursor->size, cursor->labels, cursor->seed,
+             cursor->saved.epoch, cursor->saved.position);
 }
 
 static int read_number(json_object *state, const char *name, uint64_t most, uint64_t *number,
@@ -30,7 +32,31 @@ static int read_number(json_object *state, const char *name, uint64_t most, uint
     return 0;
 }
 
-static int check_origin(json_object *state, const char *fingerprint, struct error *err)
+/* A fingerprint shows only that something differs. The state's other figures may tell what. */
+static int explain_change(json_object *state, const struct cursor *cursor, struct error *err)
+{
+    uint64_t samples, labels;
+    if (read_number(state, "samples", UINT64_MAX, &samples, err) < 0 ||
+        read_number(state, "labels", UINT32_MAX, &labels, err) < 0)
+        error_format(err, ERROR_ARGUMENT, 0, "files were added, removed, renamed or relabelled");
+    else if (samples != cursor->size)
+        error_format(err, ERROR_ARGUMENT, 0, "it had %" PRIu64 " samples, and now has %" PRIu64,
+                     samples, cursor->size);
+    else if (labels != cursor->labels)
+        error_format(err, ERROR_ARGUMENT, 0,
+                     "it still has %" PRIu64
+                     " samples, but their labels differ or are in another order",
+                     samples);
+    else
+        error_format(err, ERROR_ARGUMENT, 0,
+                     "it still has %" PRIu64
+                     " samples with the same labels, but some were renamed, moved or exchanged",
+                     samples);
+    return error_context(err, "it is of another dataset, or the dataset has changed");
+}
+
+static int check_origin(json_object *state, const struct cursor *cursor, const char *fingerprint,
+                        struct error *err)
 {
     uint64_t version;
     if (read_number(state, "version", UINT64_MAX, &version, err) < 0)
@@ -42,12 +68,7 @@ static int check_origin(json_object *state, const char *fingerprint, struct erro
     const char *saved = json_object_get_string(json_object_object_get(state, "fingerprint"));
     if (!saved)
         return error_set(err, ERROR_ARGUMENT, "it has no \"fingerprint\"");
-    if (strcmp(saved, fingerprint) != 0)
-        return error_set(err, ERROR_ARGUMENT,
-                         "it is of another dataset, or files were added, removed, renamed or "
-                         "relabelled since (its fingerprint is %s, and the dataset's is %s)",
-                         saved, fingerprint);
-    return 0;
+    return strcmp(saved, fingerprint) == 0 ? 0 : explain_change(state, cursor, err);
 }
 
 int state_read(const char *text, struct cursor *cursor, const char *fingerprint, struct error *err)
@@ -55,7 +76,7 @@ int state_read(const char *text, struct cursor *cursor, const char *fingerprint,
     uint64_t seed;
     struct place place;
     AUTO_JSON json_object *state = parse_json(text, err);
-    if (!state || check_origin(state, fingerprint, err) < 0 ||
+    if (!state || check_origin(state, cursor, fingerprint, err) < 0 ||
         read_number(state, "seed", UINT64_MAX, &seed, err) < 0 ||
         read_number(state, "epoch", MAX_EPOCH, &place.epoch, err) < 0 ||
         read_number(state, "position", MAX_POSITION, &place.position, err) < 0)

@@ -4,7 +4,7 @@
 
 #include "client/lib/cursor.h"
 
-#define STATE_SIZE 192
+#define STATE_SIZE 256
 
 void state_write(char text[STATE_SIZE], const struct cursor *cursor, const char *fingerprint);
 

@@ -164,6 +164,8 @@ def test_golden_state(daemon):
         assert loader.state_dict() == {
             "version": 1,
             "fingerprint": "bf21b01d61c264dfd4ebea9271730435",
+            "samples": 7,
+            "labels": 1635467697,
             "seed": 9,
             "epoch": 3,
             "position": 2,

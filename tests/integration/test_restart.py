@@ -144,6 +144,31 @@ def test_without_a_next_daemon_there_is_an_error_and_the_pass_survives(
         assert helpers.digest([*taken, *batches]) == expected
 
 
+@pytest.mark.parametrize(
+    ("names", "labels", "reason"),
+    [
+        ("abcd", [0, 1, 1, 1], "it had 3 samples, and now has 4"),
+        ("ab", [0, 1], "it had 3 samples, and now has 2"),
+        ("abc", [0, 0, 1], "still has 3 samples, but their labels differ"),
+        ("abd", [0, 1, 1], "with the same labels, but some were renamed"),
+    ],
+)
+def test_a_saved_position_says_how_the_dataset_has_changed(daemon, tmp_path, names, labels, reason):
+    (tmp_path / "a").touch()
+
+    def loader_of(names, labels):
+        return stoker.Loader(stoker.ImageList(list(names), labels, root=tmp_path), batch_size=1)
+
+    with loader_of("abc", [0, 1, 1]) as before, loader_of(names, labels) as after:
+        state = before.state_dict()
+        with pytest.raises(stoker.ArgumentError, match=reason):
+            after.load_state_dict(state)
+        del state["samples"], state["labels"]
+        before.load_state_dict(state)
+        with pytest.raises(stoker.ArgumentError, match="added, removed, renamed or relabelled"):
+            after.load_state_dict(state)
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_stops_the_daemon_with_work_in_flight(start_daemon, tmp_path, number):
     """The batch would take minutes, so it has to be dropped, not finished or left behind."""
