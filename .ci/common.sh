@@ -5,7 +5,6 @@ build_packages=(
     gcc
     libarchive-dev
     libc6-dev
-    libinih-dev
     libjpeg-dev
     libjson-c-dev
     libpng-dev
@@ -30,8 +29,23 @@ test_packages=(
     groff-base
     libfuse3-dev
     libsimde-dev
+    systemd
     tmux
     zsh
+)
+
+test_python=(
+    accelerate albumentations datasets lightning meson meson-python numpy opencv-python-headless
+    pandas pillow psutil pycocotools pytest pytest-timeout pytest-xdist scipy timm torch torchvision
+)
+
+# These test Python code and give the daemon nothing that the others do not.
+python_side=(
+    coco command_line compatibility cuda_selftest distributions doctor find_batch_size huggingface
+    manifests ops_listed preview set_batch_size targets_torch_loader top_screen torch_accelerate
+    torch_albumentations torch_composer torch_examples torch_lightning torch_loader torch_machines
+    torch_monai torch_order torch_output torch_parts torch_presets torch_python torch_timm
+    torch_translation torch_wrappers views
 )
 
 strict=(-Dwerror=true -Dtests=enabled)

@@ -1,7 +1,6 @@
 #include "daemon/config_file.h"
 
 #include <ctype.h>
-#include <ini.h>
 #include <string.h>
 
 #include "proto/parse.h"
@@ -24,7 +23,6 @@ struct reading {
     enum section section;
     struct audience *root; /* of the last [root] */
     int bare_root_line;    /* where that was, until it has been given groups */
-    bool failed;
     struct error *err;
 };
 
@@ -112,36 +110,6 @@ static int read_line(struct reading *reading, char *line, size_t size)
     return length > 0 || byte != EOF;
 }
 
-/* inih cuts a section's name at 50 bytes and splits long lines, without a word, and takes an
- * indented line for the rest of the last value. So it is given only whole, bare settings. */
-static int next_setting(struct reading *reading, char *setting, size_t size)
-{
-    char line[PATH_MAX + 16];
-    int result = read_line(reading, line, sizeof(line));
-    if (result <= 0)
-        return result ?: end_section(reading);
-    char *text = trimmed(line + (strncmp(line, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0));
-    cut_comment(text);
-    text = trimmed(text);
-    *setting = 0;
-    if (*text == '[')
-        return begin_section(reading, text) ?: 1;
-    if (*text && !strchr(text, '='))
-        return error_set(reading->err, ERROR_ARGUMENT, "expected NAME = VALUE or [SECTION]");
-    if (snprintf(setting, size, "%s", text) >= (int)size - 1)
-        return error_set(reading->err, ERROR_ARGUMENT,
-                         "the setting has over %zu bytes; groups may take several lines", size - 2);
-    return 1;
-}
-
-static char *feed_parser(char *setting, int size, void *context)
-{
-    struct reading *reading = context;
-    int result = reading->failed ? -1 : next_setting(reading, setting, size);
-    reading->failed = result < 0;
-    return result > 0 ? setting : NULL;
-}
-
 static int set_memory_limit(struct limits *limits, char *value, struct error *err)
 {
     char *percent = strchr(value, '%');
@@ -190,16 +158,22 @@ static int apply(struct reading *reading, const char *name, char *value, struct 
     }
 }
 
-static int on_setting(void *context, const char *section, const char *name, const char *value)
+static int take_line(struct reading *reading, char *line)
 {
-    (void)section;
-    struct reading *reading = context;
-    char copy[PATH_MAX];
-    snprintf(copy, sizeof(copy), "%s", value);
-    reading->failed = apply(reading, name, unquoted(copy), reading->err) < 0;
-    if (reading->failed)
-        error_prepend(reading->err, "%s", name);
-    return !reading->failed;
+    char *text = trimmed(line + (strncmp(line, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0));
+    cut_comment(text);
+    text = trimmed(text);
+    if (*text == '[')
+        return begin_section(reading, text);
+    if (!*text)
+        return 0;
+    char *value = strchr(text, '=');
+    if (!value || value == text)
+        return error_set(reading->err, ERROR_ARGUMENT, "expected NAME = VALUE or [SECTION]");
+    *value++ = 0;
+    if (apply(reading, trimmed(text), unquoted(trimmed(value)), reading->err) < 0)
+        return error_context(reading->err, "%s", text);
+    return 0;
 }
 
 int config_read(struct config *config, struct policy *policy, FILE *file, const char *name,
@@ -207,10 +181,12 @@ int config_read(struct config *config, struct policy *policy, FILE *file, const 
 {
     struct reading reading = {
         .config = config, .policy = policy, .file = file, .section = NO_SECTION, .err = err};
-    int refused = ini_parse_stream(feed_parser, &reading, on_setting, &reading);
-    if (reading.failed)
+    char line[PATH_MAX + 16];
+    int result;
+    while ((result = read_line(&reading, line, sizeof(line))) > 0 &&
+           (result = take_line(&reading, line)) == 0)
+        continue;
+    if (result < 0 || end_section(&reading) < 0)
         return error_context(err, "%s, line %d", name, reading.line);
-    if (refused)
-        return error_set(err, ERROR_ARGUMENT, "%s, line %d: expected NAME = VALUE", name, refused);
     return 0;
 }

@@ -8,7 +8,6 @@ codec_dependencies = [
   dependency('zlib'),
 ]
 daemon_dependencies = [
-  dependency('inih'),
   dependency('libarchive'),
   dependency('libuv'),
   dependency('liburing'),
