@@ -6,12 +6,6 @@ all_stages=(release asan tsan clang plain)
 # The release build compiles the kernels for every card, and the others for one.
 sanitized=("${strict[@]}" -Dgpu_architectures=90 -Doptimization=1 -Ddebug=false -Dc_args=-g1)
 
-# These test Python code and give the daemon nothing that the others do not.
-python_side=(
-    coco cuda_selftest distributions doctor find_batch_size huggingface manifests ops_listed preview
-    set_batch_size targets_torch_loader torch_albumentations torch_loader torch_order torch_parts
-    torch_presets torch_python torch_translation torch_wrappers views
-)
 threaded=(
     buffers caches check determinism gpu_compute index ops_mixing
     restart sharing slow_mounts trainers webdataset
@@ -119,7 +113,6 @@ if among clang "${stages[@]}"; then need_clang; fi
 build_ahead &>/dev/null &
 builder=$!
 trap 'kill "$builder" 2>/dev/null || true' EXIT
-need_python albumentations datasets meson meson-python numpy opencv-python-headless pandas pillow \
-    psutil pycocotools pytest pytest-timeout pytest-xdist scipy timm torch torchvision
+need_python "${test_python[@]}"
 [[ ${STOKER_TEST_DATA:-} ]] || say "STOKER_TEST_DATA is not set, so tests on real files are skipped"
 run_stages test "${stages[@]}"
