@@ -23,7 +23,8 @@ static int await_report(struct link *link, bool clear, struct incoming *answer, 
             return -1;
         link->fresh = false;
         if (result > 0)
-            result = link_receive(link, deadline, answer, err);
+            result = link_receive(link, now_ms() + WARNING_INTERVAL_MS, answer, err);
+        pass_on_warning();
         if (result < 0)
             return -1;
         if (result == 1 && answer->message->body_case == PB__DAEMON_MESSAGE__BODY_CACHES)

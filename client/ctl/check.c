@@ -147,7 +147,9 @@ static int check_dataset(const struct command *command, stoker_dataset *dataset,
         return error_from_library(err, status);
     struct display display = display_start(stoker_dataset_size(dataset));
     do {
-        if ((status = stoker_check_wait(check, REDRAW_MS)) >= 0)
+        status = stoker_check_wait(check, REDRAW_MS);
+        pass_on_warning();
+        if (status >= 0)
             display_show(&display, stoker_check_progress(check));
     } while (status == STOKER_AGAIN);
     display_end(&display);

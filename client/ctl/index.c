@@ -62,7 +62,8 @@ static int follow(struct link *link, stoker_dataset *dataset, struct display *di
         if (result > 0 && link->fresh && ask(link, dataset, err) < 0)
             return -1;
         if (result > 0)
-            result = link_receive(link, INT64_MAX, incoming, err);
+            result = link_receive(link, now_ms() + WARNING_INTERVAL_MS, incoming, err);
+        pass_on_warning();
         if (result < 0)
             return -1;
         if (result != 1 || incoming->message->body_case != PB__DAEMON_MESSAGE__BODY_INDEX_PROGRESS)

@@ -18,6 +18,15 @@ void complain(const char *text)
     fprintf(stderr, "stokerctl: %s\n", printable(shown, sizeof(shown), text));
 }
 
+void pass_on_warning(void)
+{
+    const char *text = stoker_take_warning();
+    if (text && isatty(STDERR_FILENO))
+        fputs("\r\033[K", stderr); /* a line of progress may be there */
+    if (text)
+        complain(text);
+}
+
 int run_stop(const struct command *command, struct error *err)
 {
     stoker_status status = stoker_daemon_stop(command->socket, DAEMON_TIMEOUT_MS);

@@ -33,8 +33,8 @@ int list_folder(const struct command *command, stoker_dataset **dataset, struct 
     stoker_status status = stoker_dataset_from_folder(command->operand, &options, dataset);
     if (status != STOKER_OK)
         return error_from_library(err, status);
-    while ((status = stoker_dataset_wait(*dataset, -1)) == STOKER_AGAIN)
-        continue;
+    while ((status = stoker_dataset_wait(*dataset, WARNING_INTERVAL_MS)) == STOKER_AGAIN)
+        pass_on_warning();
     return status < 0 ? error_from_library(err, status) : 0;
 }
 

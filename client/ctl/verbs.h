@@ -31,3 +31,7 @@ int error_from_library(struct error *err, int status);
 
 /* One line on standard error, whatever bytes the text has. */
 void complain(const char *text);
+
+/* Waits end this often, to pass on what libstoker has to say of a long one. */
+#define WARNING_INTERVAL_MS 200
+void pass_on_warning(void);

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -98,6 +99,16 @@ def test_output_that_is_lost_exits_with_1(daemon, word):
         command = [helpers.program("stokerctl"), word]
         result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, check=False)
     assert (result.returncode, b"cannot write the output" in result.stderr) == (1, True)
+
+
+def test_long_verbs_name_a_silent_daemon(daemon, folder, monkeypatch):
+    monkeypatch.setenv("STOKER_SILENCE_SECONDS", "2")
+    daemon.pause()
+    with ThreadPoolExecutor(2) as threads:
+        for result in threads.map(lambda words: stokerctl(*words), [["cache"], ["check", folder]]):
+            warning, error = result.stderr.splitlines()
+            assert (result.returncode, "has not answered" in warning) == (1, True)
+            assert f"kill -CONT {daemon.pid}" in error
 
 
 SHELLS = {
