@@ -38,7 +38,7 @@ lint_mypy() {
 
 lint_shell() {
     need_packages git shellcheck
-    sources run .ci/run '*.sh' | xargs -0 shellcheck
+    sources run .ci/run '*.sh' '*.bash' | xargs -0 shellcheck
 }
 
 (($#)) || set -- "${all_checks[@]}"

@@ -27,7 +27,7 @@ static void prepare_process(void)
 #endif
 }
 
-static int run(const struct config *config, struct policy *policy, struct error *err)
+static int run(const struct config *config, struct policy **policy, struct error *err)
 {
     struct listener listener;
     struct error landlock = {0};
@@ -39,14 +39,15 @@ static int run(const struct config *config, struct policy *policy, struct error 
         service_leave_client();
         log_cap();
     }
-    if (policy_open(policy, err) < 0 ||
+    if (policy_open(*policy, err) < 0 ||
         listener_open(&listener, config_path(config->socket), config->shared, err) < 0)
         return -1;
     int result = config->personal ? service_detach(err) : 0;
-    if (result == 0 && policy->confined)
-        result = startup_confine(config, policy, &listener, &landlock, err);
+    bool confined = (*policy)->confined;
+    if (result == 0 && confined)
+        result = startup_confine(config, *policy, &listener, &landlock, err);
     if (result == 0)
-        result = server_run(config, policy, &listener, policy->confined && !landlock.code, err);
+        result = server_run(config, TAKE(*policy), &listener, confined && !landlock.code, err);
     listener_close(&listener);
     return result;
 }
@@ -72,7 +73,7 @@ int main(int argc, char **argv)
         config_print_help();
     } else if (config.version) {
         puts("stokerd " STOKER_RELEASE);
-    } else if ((config.check ? check(policy, &err) : run(&config, policy, &err)) < 0) {
+    } else if ((config.check ? check(policy, &err) : run(&config, &policy, &err)) < 0) {
         log_line("%s", err.message);
         return err.code == ERROR_DAEMON ? EXIT_ALREADY_RUNNING : EXIT_FAILURE;
     }

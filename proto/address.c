@@ -57,10 +57,8 @@ static bool may_use_services(void)
 
 bool address_of_system(struct sockaddr_un *address)
 {
-    char path[PATH_MAX];
     struct error ignored;
-    snprintf(path, sizeof(path), "%s" SYSTEM_SOCKET, variable("STOKER_SYSTEM_ROOT") ?: "");
-    return may_use_services() && address_from_path(address, path, &ignored) == 0;
+    return may_use_services() && address_from_path(address, SYSTEM_SOCKET, &ignored) == 0;
 }
 
 /* A socket that systemd listens on is root's. */

@@ -267,7 +267,7 @@ int server_run(const struct config *config, struct policy *policy, struct listen
                              .listener = listener,
                              .has_landlock = has_landlock,
                              .started_at = now_ms()};
-    server.engine.policy = policy_ref(policy);
+    server.engine.policy = policy;
     list_init(&server.clients);
     list_init(&server.users);
     scans_init(&server.scans, &server.engine);

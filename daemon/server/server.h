@@ -32,7 +32,7 @@ struct server {
     char notes[PATH_MAX + 8];
 };
 
-/* Serves until it is told to stop, and closes the listener. */
+/* Serves until it is told to stop, and closes the listener. Takes over the policy. */
 int server_run(const struct config *config, struct policy *policy, struct listener *listener,
                bool has_landlock, struct error *err);
 

@@ -23,6 +23,7 @@ pytest.register_assert_rewrite(
 
 import cuda_machine  # noqa: E402
 import helpers  # noqa: E402
+import users  # noqa: E402
 
 if not helpers.INSTALLED:
     PACKAGE = str(helpers.BUILD / "client" / "python")
@@ -186,3 +187,11 @@ def photos(tmp_path_factory):
         link.parent.mkdir(exist_ok=True)
         link.symlink_to(path)
     return root
+
+
+@pytest.fixture
+def site(private_dir, start_daemon, monkeypatch):
+    """A users.Site, whose socket is $STOKER_SOCKET. Skips unless the tests run as root."""
+    made = users.Site(private_dir, start_daemon)
+    monkeypatch.setenv("STOKER_SOCKET", str(made.socket))
+    return made

@@ -326,7 +326,7 @@ def start_at_home(runtime, start, folder):
     unshare = ["unshare", "--mount", "--propagation", "private"]
     if os.geteuid() != 0 or subprocess.run([*unshare, "true"], check=False).returncode != 0:
         pytest.skip("cannot make a mount namespace")
-    for name in "root", "tmp", "shm", "run/user/0":
+    for name in "root", "tmp", "shm", "run/user/0", "run/stoker":
         (runtime / name).mkdir(parents=True)
     needed = sorted({helpers.SOURCE, helpers.BUILD or helpers.SOURCE, Path(sys.prefix), folder})
     prefix = [*unshare, "sh", "-c", ENTER_MACHINE, "sh", runtime, *needed, "--"]
@@ -344,6 +344,22 @@ def test_the_users_socket_comes_first_outside_jobs(start_daemon, start_at_home, 
     start_at_home(container="podman")
     assert list(streams(service.status())) == [plain.pid]
     assert list(streams(elsewhere.status())) == [with_xdg.pid]
+    assert len(sockets(runtime / "tmp/stoker-0")) == 2
+
+
+def test_the_systems_socket_serves_what_its_roots_cover(
+    start_daemon, start_at_home, runtime, folder
+):
+    path = runtime / "run/stoker/stoker.sock"
+    service = start_daemon(socket=path, root=folder)
+    covered, _ = start_at_home(), start_at_home(SLURM_JOB_ID="7")
+    assert list(streams(service.status())) == [covered.pid]
+    finish(covered)
+    service.stop()
+
+    service = start_daemon(socket=path, root=folder / "class000")
+    start_at_home(PYTHONWARNINGS="error")
+    assert (service.status()["scans"]["started"], service.status()["streams"]) == (1, [])
     assert len(sockets(runtime / "tmp/stoker-0")) == 2
 
 
