@@ -112,6 +112,31 @@ static int count_loss(struct link *link, struct error *err)
     return -1;
 }
 
+static bool any_outside_roots(Pb__BadSample *const *samples, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (samples[i]->outside_roots)
+            return true;
+    return false;
+}
+
+/* Which daemon a client happens to find must not decide which samples are replaced. */
+static bool is_outside_roots(const Pb__DaemonMessage *message)
+{
+    switch (message->body_case) {
+    case PB__DAEMON_MESSAGE__BODY_FAILURE:
+        return message->failure->outside_roots ||
+               any_outside_roots(message->failure->bad_samples, message->failure->n_bad_samples);
+    case PB__DAEMON_MESSAGE__BODY_READY:
+        return any_outside_roots(message->ready->bad_samples, message->ready->n_bad_samples);
+    case PB__DAEMON_MESSAGE__BODY_CHECK_PROGRESS:
+        return any_outside_roots(message->check_progress->bad_samples,
+                                 message->check_progress->n_bad_samples);
+    default:
+        return false;
+    }
+}
+
 int link_receive(struct link *link, int64_t deadline, struct incoming *incoming, struct error *err)
 {
     int result = session_receive(link->session, deadline, incoming, err);
@@ -119,13 +144,14 @@ int link_receive(struct link *link, int64_t deadline, struct incoming *incoming,
         link_down(link);
         return err->code == ERROR_DAEMON && result != SESSION_FROZEN ? count_loss(link, err) : -1;
     }
+    if (result > 0 && link->on_system && is_outside_roots(incoming->message)) {
+        link_down(link);
+        link->shuns_system = true;
+        return LINK_LOST;
+    }
     if (result > 0 && incoming->message->body_case == PB__DAEMON_MESSAGE__BODY_FAILURE &&
         incoming->message->failure->request == 0) {
         link_down(link);
-        if (link->on_system && incoming->message->failure->outside_roots) {
-            link->shuns_system = true;
-            return LINK_LOST;
-        }
         return error_from_failure(err, incoming->message->failure);
     }
     return result;

@@ -2,7 +2,7 @@
  * dropped later. Loop thread only. */
 #pragma once
 
-#include "proto/error.h"
+#include "daemon/access/permit.h"
 #include "proto/wire.h"
 
 struct outbox {
@@ -26,6 +26,16 @@ static inline Pb__Failure failure_from(const struct error *err, uint64_t request
     failure.message = wire_text(err->message);
     failure.request = request;
     return failure;
+}
+
+/* Only its text is kept of a bad sample's error. */
+static inline Pb__BadSample bad_sample_from(uint64_t index, const char *cause)
+{
+    Pb__BadSample sample = PB__BAD_SAMPLE__INIT;
+    sample.index = index;
+    sample.cause = wire_text(cause);
+    sample.outside_roots = strstr(cause, OUTSIDE_TEXT) != NULL;
+    return sample;
 }
 
 /* `request` is the Request that this ends, or 0. */

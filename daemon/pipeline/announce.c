@@ -32,10 +32,8 @@ static size_t list_bad_samples(struct bad_samples *list, const struct batch *bat
         const struct outcome *outcome = &batch->outcomes[i];
         if (!outcome->bad_cause)
             continue;
-        Pb__BadSample *item = list->pointers[count] = &list->items[count];
-        pb__bad_sample__init(item);
-        item->index = outcome->bad_index;
-        item->cause = wire_text(outcome->bad_cause);
+        list->items[count] = bad_sample_from(outcome->bad_index, outcome->bad_cause);
+        list->pointers[count] = &list->items[count];
         count++;
     }
     return count;

@@ -90,9 +90,7 @@ static struct bad_file *send_some(struct checker *checker, struct bad_file *file
     struct bad_file *rest = files;
     for (; rest && progress.n_bad_samples < BAD_PER_MESSAGE; rest = rest->next) {
         Pb__BadSample *item = &items[progress.n_bad_samples];
-        pb__bad_sample__init(item);
-        item->index = rest->index;
-        item->cause = wire_text(rest->cause);
+        *item = bad_sample_from(rest->index, rest->cause);
         pointers[progress.n_bad_samples++] = item;
     }
     progress.bad_samples = pointers;

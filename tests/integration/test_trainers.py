@@ -347,9 +347,7 @@ def test_the_users_socket_comes_first_outside_jobs(start_daemon, start_at_home, 
     assert len(sockets(runtime / "tmp/stoker-0")) == 2
 
 
-def test_the_systems_socket_serves_what_its_roots_cover(
-    start_daemon, start_at_home, runtime, folder
-):
+def test_the_system_serves_what_its_roots_cover(start_daemon, start_at_home, runtime, folder):
     path = runtime / "run/stoker/stoker.sock"
     service = start_daemon(socket=path, root=folder)
     covered, _ = start_at_home(), start_at_home(SLURM_JOB_ID="7")
@@ -357,10 +355,13 @@ def test_the_systems_socket_serves_what_its_roots_cover(
     finish(covered)
     service.stop()
 
-    service = start_daemon(socket=path, root=folder / "class000")
-    start_at_home(PYTHONWARNINGS="error")
-    assert (service.status()["scans"]["started"], service.status()["streams"]) == (1, [])
-    assert len(sockets(runtime / "tmp/stoker-0")) == 2
+    # The first covers only some of the files, which comes to light in mid-run.
+    for personal, root in enumerate([folder / "class000", runtime / "shm"], 2):
+        service = start_daemon(socket=path, root=root)
+        start_at_home(PYTHONWARNINGS="error")
+        assert len(sockets(runtime / "tmp/stoker-0")) == personal
+        assert (service.status()["samples"] > 0) == (root.parent == folder)
+        service.stop()
 
 
 def test_each_mount_namespace_has_its_own_daemon_in_a_private_directory(start_at_home, runtime):
