@@ -1,6 +1,7 @@
 /* Builds the JSON that the daemon reports. */
 #pragma once
 
+#include <errno.h>
 #include <json.h>
 #include <limits.h>
 #include <stdio.h>
@@ -46,8 +47,9 @@ static inline char *into_text(json_object *object)
 {
     const int flags =
         JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
+    errno = 0; /* json-c leaves out what it has no memory for */
     const char *text = object ? json_object_to_json_string_ext(object, flags) : NULL;
-    char *copy = text ? strdup(text) : NULL;
+    char *copy = text && errno != ENOMEM ? strdup(text) : NULL;
     json_object_put(object);
     return copy;
 }
