@@ -8,11 +8,11 @@
 
 static json_object *add(json_object *parent, const char *key, json_object *value)
 {
-    if (parent && key)
-        json_object_object_add(parent, key, value);
-    else if (parent)
-        json_object_array_add(parent, value);
-    return value;
+    if (parent && (key ? json_object_object_add(parent, key, value)
+                       : json_object_array_add(parent, value)) == 0)
+        return value;
+    json_object_put(value);
+    return NULL;
 }
 
 static void add_count(json_object *parent, const char *key, uint64_t count)
@@ -126,6 +126,7 @@ static json_object *describe_channels(const double *values, size_t count)
 
 char *check_describe(stoker_check *check, const Pb__CheckSummary *summary)
 {
+    errno = 0; /* nothing else tells of every part that is left out for want of memory */
     json_object *report = json_object_new_object();
     if (!report)
         return NULL;
@@ -144,7 +145,7 @@ char *check_describe(stoker_check *check, const Pb__CheckSummary *summary)
     int result = describe_classes(report, check->dataset);
     describe_causes(add(report, "causes", json_object_new_array()), check);
     const char *text = json_object_to_json_string_ext(report, JSON_C_TO_STRING_NOSLASHESCAPE);
-    char *copy = result == 0 && text ? strdup(text) : NULL;
+    char *copy = result == 0 && text && errno != ENOMEM ? strdup(text) : NULL;
     json_object_put(report);
     return copy;
 }

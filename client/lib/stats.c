@@ -27,6 +27,8 @@ static int pick_stream(const Pb__DaemonMessage *answer, uint64_t id, char **json
     if (answer->body_case != PB__DAEMON_MESSAGE__BODY_STATUS)
         return error_set(err, ERROR_PROTOCOL, "the daemon did not answer with its status");
     AUTO_JSON json_object *status = parse_json(answer->status->json, err);
+    if (!status)
+        return -1;
     json_object *streams = json_object_object_get(status, "streams");
     size_t count =
         json_object_is_type(streams, json_type_array) ? json_object_array_length(streams) : 0;
@@ -34,8 +36,9 @@ static int pick_stream(const Pb__DaemonMessage *answer, uint64_t id, char **json
         json_object *stream = json_object_array_get_idx(streams, i);
         if (json_object_get_uint64(json_object_object_get(stream, "id")) != id)
             continue;
+        errno = 0; /* json-c may leave a part out for want of memory, and give the rest */
         const char *text = json_object_to_json_string_ext(stream, JSON_C_TO_STRING_NOSLASHESCAPE);
-        return text && (*json = strdup(text)) ? 1 : error_no_memory(err);
+        return text && errno != ENOMEM && (*json = strdup(text)) ? 1 : error_no_memory(err);
     }
     return error_set(err, ERROR_PROTOCOL, "the daemon's status lacks this loader");
 }
