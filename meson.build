@@ -115,6 +115,13 @@ endif
 
 data_dir = get_option('datadir')
 install_headers('client/stoker.h')
+# What the header refers to: the operations' parameters, and the format of annotations.
+install_data('proto/annotations.h', install_dir: data_dir / 'stoker/proto')
+install_subdir(
+  'proto/ops',
+  exclude_files: ['list_messages.sh', 'meson.build'],
+  install_dir: data_dir / 'stoker/proto',
+)
 install_man('docs/man/stokerctl.1', 'docs/man/stokerd.1')
 import('pkgconfig').generate(
   name: 'stoker',

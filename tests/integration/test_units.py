@@ -90,3 +90,21 @@ def test_restarts_never_give_up(kind):
     service = settings_of(kind, "stoker.service")
     assert (service["Restart"], service["StartLimitIntervalSec"]) == (["on-failure"], ["0"])
     assert settings_of(kind, "stoker.socket")["TriggerLimitIntervalSec"] == ["0"]
+
+
+def test_the_configuration_is_sound_and_shows_the_real_defaults(tmp_path):
+    def allowed_by(text):
+        (tmp_path / "stoker.conf").write_text(text)
+        flags = ["--shared", "--config", tmp_path / "stoker.conf", "--check"]
+        return output_of(helpers.program("stokerd"), *flags).splitlines()
+
+    shipped = (helpers.SOURCE / "systemd" / "stoker.conf").read_text()
+    defaults = allowed_by(shipped)
+    assert defaults[0] == "GPUs: everyone"
+
+    examples = re.sub(r"^#(?=\S)", "", shipped, flags=re.MULTILINE)
+    examples = re.sub("vision|staff", "root", examples).replace("/data/", f"{tmp_path}/")
+    for name in "imagenet", "public":
+        (tmp_path / name).mkdir()
+    allowed = allowed_by(examples)
+    assert {f"{tmp_path}/public: everyone", "other GPUs: everyone", defaults[-1]} < set(allowed)
