@@ -163,6 +163,26 @@ static enum shelf_kind make_pieces(struct attempt *attempt)
     return found;
 }
 
+/* The same, and tells the thrift what it has cost. */
+static enum shelf_kind make_and_account(struct attempt *attempt)
+{
+    struct reuse *reuse = attempt->loading.source->reuse;
+    struct recall *recall = &attempt->loading.sample->recall;
+    bool has_pixels = recall_has_pixels(recall);
+    if (!uses_caches(&attempt->loading) || reuse->mode != PB__CACHE__CACHE_AUTO ||
+        !thrift_is_timing(&reuse->thrift, has_pixels))
+        return make_pieces(attempt);
+    recall->filled = false;
+    int64_t before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    enum shelf_kind found = make_pieces(attempt);
+    int64_t ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before;
+    if (has_pixels || recall->filled)
+        thrift_note_cached(&reuse->thrift, ns);
+    else
+        thrift_note_ordinary(&reuse->thrift, ns);
+    return found;
+}
+
 /* The same, with a copy for the streams that follow if `claim` has not ended. */
 static enum shelf_kind make_and_share(struct attempt *attempt, struct claim *claim)
 {
@@ -175,7 +195,7 @@ static enum shelf_kind make_and_share(struct attempt *attempt, struct claim *cla
         else
             claim_drop(claim);
     }
-    enum shelf_kind found = make_pieces(attempt);
+    enum shelf_kind found = make_and_account(attempt);
     attempt->pieces.of = sample->pieces;
     if (claim->cache && !sample_failed(sample))
         sample->finished = window_keep(source, claim, &attempt->pieces, sample->narrowed);

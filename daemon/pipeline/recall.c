@@ -186,6 +186,8 @@ static int keep(const struct keeping *keeping, struct canvas *canvas, struct err
     head.narrowed = *keeping->narrowed;
     memcpy(entry, &head, offsetof(struct head, narrowed) + sizeof(head.narrowed));
     adopt(canvas, entry);
+    recall->filled = true;
+    keeping->source->reuse->thrift.kept_bytes += size_of(&head);
 
     kept_release(&recall->kept);
     if (claim->room.data)

@@ -9,6 +9,7 @@ struct recall {
     bool settled;             /* what is read of it now may be kept */
     enum shelf_kind kind;     /* of `kept` */
     struct kept kept;         /* in the memory cache, or in the arena if it came from the disk */
+    bool filled;              /* its pixels have just been kept */
     enum shelf_kind wanted;   /* what to keep of it, or SHELF_NONE */
 };
 

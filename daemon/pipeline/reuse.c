@@ -124,10 +124,9 @@ uint64_t reuse_wait_ns(const struct reuse *reuse)
 }
 
 /* The furthest along of which all samples fit. If none does, what saves most time for its bytes. */
-enum shelf_kind reuse_choose(const struct reuse *reuse, const struct source *source, bool for_gpu)
+static enum shelf_kind best_kind(const struct reuse *reuse, const struct source *source,
+                                 bool for_gpu)
 {
-    if (reuse->mode == PB__CACHE__CACHE_NONE)
-        return SHELF_NONE;
     bool in_memory = reuse->mode != PB__CACHE__CACHE_DISK;
     double room = in_memory ? (double)budget_cache_limit(&source->engine->budget) : 0;
     enum shelf_kind best = reuse_wait_ns(reuse) >= LEAST_WAIT_NS ? SHELF_FILES : SHELF_NONE;
@@ -143,4 +142,13 @@ enum shelf_kind reuse_choose(const struct reuse *reuse, const struct source *sou
             best = kind;
     }
     return best;
+}
+
+enum shelf_kind reuse_choose(const struct reuse *reuse, const struct source *source, bool for_gpu)
+{
+    if (reuse->mode == PB__CACHE__CACHE_NONE)
+        return SHELF_NONE;
+    enum shelf_kind kind = best_kind(reuse, source, for_gpu);
+    bool paced = reuse->mode == PB__CACHE__CACHE_AUTO && kind != SHELF_FILES;
+    return paced && !thrift_allows(&reuse->thrift) ? SHELF_NONE : kind;
 }

@@ -6,6 +6,7 @@
 
 #include "daemon/cache/disk_cache.h"
 #include "daemon/cache/memory_cache.h"
+#include "daemon/pipeline/thrift.h"
 #include "proto/wire.h"
 
 struct source;
@@ -26,6 +27,8 @@ struct reuse {
         _Atomic uint64_t samples, bytes, ns;
     } costs[SHELF_WINDOW];
 
+    struct thrift thrift; /* counts only with cache="auto" */
+
     _Atomic uint64_t hits[SHELF_KINDS], misses;
 };
 
@@ -44,7 +47,7 @@ void reuse_count(struct reuse *reuse, enum shelf_kind kind, uint64_t bytes, uint
 /* What reading a file has lately kept a worker waiting. */
 uint64_t reuse_wait_ns(const struct reuse *reuse);
 
-/* The kind to keep of a sample that was not found, or SHELF_NONE. The GPU takes only files. */
+/* The kind to keep now of a sample that was not found, or SHELF_NONE. The GPU takes only files. */
 enum shelf_kind reuse_choose(const struct reuse *reuse, const struct source *source, bool for_gpu);
 
 /* Once that has been SHELF_PIXELS. */

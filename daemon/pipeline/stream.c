@@ -29,12 +29,23 @@ static void request_unref(struct request *request)
     }
 }
 
+/* The workers' time that the stream has left unused, for want of a slot or of its files. */
+static int64_t idle_since(const struct stream *stream, const struct reading *before)
+{
+    const struct reading *now = &stream->meter.now;
+    int64_t threads = stream->source.engine->pool.active, busy = now->busy - before->busy;
+    int64_t unused = stream->share.depth ? threads * busy - (now->working - before->working) : 0;
+    return threads * (now->at - before->at - busy) + MAX(unused, 0);
+}
+
 void stream_measure(struct stream *stream)
 {
     const struct tickets *tickets = stream->ring.tickets.data;
     struct ring_census census = ring_count(&stream->ring);
+    struct reading before = stream->meter.now;
     meter_update(&stream->meter, &tickets->gauges, clock_ns(CLOCK_MONOTONIC), census.filling > 0,
                  census.offered == 0);
+    thrift_note_idle(&stream->reuse.thrift, idle_since(stream, &before));
 }
 
 /* A stream that waits for its user's quota is no concern of other users. */

@@ -1,6 +1,7 @@
 """The memory cache: what it keeps, for whom, at whose expense, and that it changes no byte."""
 
 import contextlib
+import json
 import os
 import random
 
@@ -30,6 +31,13 @@ def open_loader(root, steps=TRAINING, **options):
     )
 
 
+def entries_in_memory(daemon):
+    """Windows are left out, since they overwrite their entries anyway."""
+    report = json.loads(helpers.stokerctl("--socket", daemon.socket, "cache", "--json").stdout)
+    shelves = [each for each in report["shelves"] if each["kind"] != "window"]
+    return sum(each["entries"] for each in shelves if each["where"] == "memory")
+
+
 @pytest.mark.parametrize("cache", ["auto", "memory"])
 @pytest.mark.parametrize(("steps", "kind"), [(TRAINING, "pixels"), (VALIDATION, "prefix")])
 def test_later_epochs_neither_read_nor_decode(daemon, folder, cache, steps, kind):
@@ -46,6 +54,21 @@ def test_later_epochs_neither_read_nor_decode(daemon, folder, cache, steps, kind
     with open_loader(folder, steps, cache="none") as loader:
         assert [epoch(loader) for _ in range(3)] == found
         assert (hits(daemon), decodes(daemon)) == ({}, 200)
+
+
+def test_auto_spreads_dear_filling_over_the_epochs(start_daemon, tmp_path):
+    """Keeping one of these costs many times as much as its crop. One batch leaves no idle time."""
+    daemon = start_daemon(memory="4G")
+    content = helpers.save_jpeg(tmp_path / "0.jpg", Image.new("RGB", (1000, 1000))).read_bytes()
+    for number in range(1, 600):
+        (tmp_path / f"{number}.jpg").write_bytes(content)
+    with open_loader(settled(tmp_path), [ops.RandomCrop(8)], batch_size=600) as loader:
+        epoch(loader)
+        first = entries_in_memory(daemon)
+        assert 0 < first < 600
+        helpers.wait_until(
+            lambda: epoch(loader) and entries_in_memory(daemon) > first, "it has kept more"
+        )
 
 
 def test_four_different_trainers_decode_each_file_once(start_daemon, tmp_path):
@@ -259,7 +282,8 @@ def draw_job(dice):
 def test_any_mix_gives_the_bytes_of_an_uncached_run_alone(start_daemon, odd_folder, seed):
     dice = random.Random(seed)
     plain = start_daemon()
-    daemon = start_daemon(threads=dice.choice([1, 2, 5]), memory=["24M", "48M", "1G"][seed % 3])
+    budget = [24, 48, 1024][seed % 3]
+    daemon = start_daemon(threads=dice.choice([1, 2, 5]), memory=f"{budget}M")
     jobs = [draw_job(dice)]
     for _ in range(5):  # twins, near twins and strangers
         steps, options = dice.choice(jobs)
@@ -281,7 +305,21 @@ def test_any_mix_gives_the_bytes_of_an_uncached_run_alone(start_daemon, odd_fold
                 yield from map(digest_of, loader)
             reused.append(sum(sum(each["hits"].values()) for each in streams(daemon)))
 
-    reused = []
+    def squeeze():
+        """Returns the least that must have been evicted, for one large batch or by command."""
+        if budget > 24:
+            cleared = helpers.stokerctl("--socket", daemon.socket, "cache", "--clear", "--json")
+            return json.loads(cleared.stdout)["cleared"]["memory"]
+        steps = [ops.Resize((512, 682))]  # a MiB
+        with open_loader(odd_folder, steps, batch_size=15, cache="none", **common) as large:
+            _held = next(iter(large))
+            return filled - daemon.status()["memory"]["caches"]
+
+    common = {"socket": daemon.socket, "on_error": "replace", "dtype": "uint8"}
+    with open_loader(odd_folder, [ops.RandomResizedCrop(8)], **common) as filler:
+        epoch(filler)
+    filled = daemon.status()["memory"]["caches"]
+    reused, evicted = [], []
     expected = [list(batches(job, socket=plain.socket, cache="none")) for job in jobs]
     running = {
         n: batches(job, socket=daemon.socket, cache=dice.choice(["auto", "memory", "disk", "none"]))
@@ -295,6 +333,9 @@ def test_any_mix_gives_the_bytes_of_an_uncached_run_alone(start_daemon, odd_fold
                 del running[n]
                 break
             found[n].append(digest)
+            if sum(map(len, found)) == 30:
+                evicted.append(squeeze())
     for job, ours, alone in zip(jobs, found, expected):
         assert ours == alone, job
     assert max(reused) > 0
+    assert evicted[0] > 0

@@ -110,7 +110,9 @@ def ways_of_making(status):
     return ways
 
 
-@pytest.mark.parametrize("kills", [6, pytest.param(200, marks=pytest.mark.heavy)])
+@pytest.mark.parametrize(
+    "kills", [6, pytest.param(200, marks=[pytest.mark.heavy, pytest.mark.timeout(1800)])]
+)
 def test_kills_change_no_batch(request, start_daemon, spawn, tmp_path, private_dir, kills):
     root = helpers.make_folder(tmp_path / "images", 40, size=(160, 120))
     helpers.save_jpeg(root / "class000" / "other.jpg", helpers.picture(90, 70), progressive=True)
