@@ -7,10 +7,10 @@ import os
 import subprocess
 import textwrap
 
-import container
 import numpy as np
 import pytest
 
+import container
 import helpers
 import stoker
 from installing import package_from_run
