@@ -2,8 +2,8 @@
  * client's files: the kernel resolves each name beneath a root's descriptor. Any thread. */
 #pragma once
 
+#include <liburing.h> /* for struct open_how, which some of its builds define by themselves */
 #include <limits.h>
-#include <linux/openat2.h>
 
 #include "daemon/access/policy.h"
 

@@ -14,6 +14,7 @@ test(
       'pressure.c',
       'suite.c',
       'text.c',
+      'thrift.c',
       'verdict.c',
     ],
     dependencies: [check, daemon],

@@ -13,4 +13,5 @@ TCase *pad_case(void);
 TCase *pool_case(void);
 TCase *pressure_case(void);
 TCase *text_case(void);
+TCase *thrift_case(void);
 TCase *verdict_case(void);
