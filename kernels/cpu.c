@@ -23,6 +23,13 @@ unsigned cpu_detect(void)
         return CPU_AVX2;
     return CPU_AVX2 | CPU_AVX512;
 }
+#elif defined(HAVE_NEON)
+#include <sys/auxv.h>
+
+unsigned cpu_detect(void)
+{
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? CPU_NEON : 0;
+}
 #else
 unsigned cpu_detect(void)
 {

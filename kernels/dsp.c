@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "kernels/arm/dsp.h"
 #include "kernels/cpu.h"
 #include "kernels/x86/dsp.h"
 
@@ -42,6 +43,9 @@ void dsp_init(struct dsp *dsp, unsigned cpu)
         dsp_init_avx2(dsp);
     if (cpu & CPU_AVX512)
         dsp_init_avx512(dsp);
+#elif defined(HAVE_NEON)
+    if (cpu & CPU_NEON)
+        dsp_init_neon(dsp);
 #else
     (void)cpu;
 #endif

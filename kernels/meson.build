@@ -3,18 +3,23 @@
 kernels_sources = []
 kernels_avx2_sources = files('x86/jpeg_steps.S')
 kernels_avx512_sources = []
+kernels_neon_sources = []
 foreach file : run_command(list_sources, '.', '*.c', check: true).stdout().split()
   if file.endswith('_avx512.c')
     kernels_avx512_sources += files(file)
   elif file.endswith('_avx2.c')
     kernels_avx2_sources += files(file)
+  elif file.endswith('_neon.c')
+    kernels_neon_sources += files(file)
   else
     kernels_sources += files(file)
   endif
 endforeach
 
 kernels_x86 = get_option('x86') and host_machine.cpu_family() == 'x86_64'
+kernels_neon = host_machine.cpu_family() == 'aarch64' and host_machine.endian() == 'little'
 kernels_args = kernels_x86 ? ['-DHAVE_X86'] : []
+kernels_args += kernels_neon ? ['-DHAVE_NEON'] : []
 avx2_args = ['-mavx2', '-mfma', '-mf16c', '-mbmi', '-mbmi2']
 avx512_args = avx2_args + [
   '-mavx512f',
@@ -41,6 +46,13 @@ if kernels_x86
     'kernels_avx512',
     kernels_avx512_sources,
     c_args: kernels_args + avx512_args,
+    include_directories: top,
+  )
+elif kernels_neon
+  kernels_below_avx512 += static_library(
+    'kernels_neon',
+    kernels_neon_sources,
+    c_args: kernels_args + ['-march=armv8.2-a+dotprod'],
     include_directories: top,
   )
 endif

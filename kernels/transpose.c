@@ -16,6 +16,9 @@ void transpose_dsp_init(struct transpose_dsp *dsp, unsigned cpu)
 #ifdef HAVE_X86
     if (cpu & CPU_AVX2)
         dsp->plane = transpose_plane_avx2;
+#elif defined(HAVE_NEON)
+    if (cpu & CPU_NEON)
+        dsp->plane = transpose_plane_neon;
 #else
     (void)cpu;
 #endif

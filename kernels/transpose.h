@@ -15,3 +15,5 @@ void transpose_plane_c(const uint8_t *in, ptrdiff_t in_stride, int width, int he
                        ptrdiff_t out_stride);
 void transpose_plane_avx2(const uint8_t *in, ptrdiff_t in_stride, int width, int height,
                           uint8_t *out, ptrdiff_t out_stride);
+void transpose_plane_neon(const uint8_t *in, ptrdiff_t in_stride, int width, int height,
+                          uint8_t *out, ptrdiff_t out_stride);

@@ -153,6 +153,9 @@ void color_dsp_init(struct color_dsp *dsp, unsigned cpu)
         color_dsp_init_avx2(dsp);
     if (cpu & CPU_AVX512)
         color_dsp_init_avx512(dsp);
+#elif defined(HAVE_NEON)
+    if (cpu & CPU_NEON)
+        color_dsp_init_neon(dsp);
 #else
     (void)cpu;
 #endif

@@ -42,3 +42,4 @@ extern const struct color_dsp color_dsp_c;
 
 void color_dsp_init_avx2(struct color_dsp *dsp);
 void color_dsp_init_avx512(struct color_dsp *dsp);
+void color_dsp_init_neon(struct color_dsp *dsp);

@@ -22,6 +22,9 @@ struct level {
 static const struct level levels[] = {
 #ifdef HARNESS_SIMDE
     {"avx512-simde", CPU_AVX2 | CPU_AVX512, CPU_AVX2},
+#elif defined(HAVE_NEON)
+    {"c", 0, 0},
+    {"neon", CPU_NEON, CPU_NEON},
 #else
     {"c", 0, 0},
     {"avx2", CPU_AVX2, CPU_AVX2},
