@@ -34,10 +34,25 @@ static void describe_view(struct decoder *decoder)
     decoder->channels = decoder->options.color == COLOR_GRAY ? 1 : decoder->stored_channels;
 }
 
+/* When an allocation fails, libtiff and libwebp call the file damaged, or go on without a tag. Only
+ * errno, which was 0 before, tells; and a good file must never be replaced. */
+static int check_allocations(int result, struct error *err)
+{
+    return errno == ENOMEM && (result == 0 || err->code == ERROR_SAMPLE) ? error_no_memory(err)
+                                                                         : result;
+}
+
+static int open_codec(struct decoder *decoder, struct error *err)
+{
+    errno = 0;
+    int result = decoder->codec->open(decoder, err);
+    return decoder->codec->paint ? check_allocations(result, err) : result;
+}
+
 int decoder_open(struct decoder *decoder, struct error *err)
 {
     decoder->path = PATH_OTHER_FORMAT;
-    if (!(decoder->codec = choose_codec(decoder, err)) || decoder->codec->open(decoder, err) < 0 ||
+    if (!(decoder->codec = choose_codec(decoder, err)) || open_codec(decoder, err) < 0 ||
         decoder_set_size(decoder, decoder->width, decoder->height, err) < 0)
         return -1;
     describe_view(decoder);
@@ -48,8 +63,10 @@ static int read_raster(struct decoder *decoder, struct rect area, struct row_sin
                        struct error *err)
 {
     struct raster raster;
-    if (raster_init(&raster, decoder->arena, decoder->packing, area, err) < 0 ||
-        decoder->codec->paint(decoder, &raster, err) < 0)
+    if (raster_init(&raster, decoder->arena, decoder->packing, area, err) < 0)
+        return -1;
+    errno = 0;
+    if (check_allocations(decoder->codec->paint(decoder, &raster, err), err) < 0)
         return -1;
     sink.take(sink.context, &raster.planes);
     return 0;
