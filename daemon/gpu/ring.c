@@ -47,6 +47,13 @@ static void clear_slot(struct gpu_ring *ring, struct gpu_slot *slot)
     close_fd(&slot->unsent_fd);
 }
 
+/* New memory may still hold another user's batch, and the client can read all of a slot. */
+static int wipe(const struct context *context, struct gpu_memory memory, struct error *err)
+{
+    return CUDA(err, cuMemsetD8Async, memory.address, 0, memory.size, context->stream)
+               ?: context_wait(context, err);
+}
+
 static int provide(struct gpu_ring *ring, struct gpu_slot *slot, uint64_t size, struct error *err)
 {
     if (slot->memory.size >= size)
@@ -54,7 +61,10 @@ static int provide(struct gpu_ring *ring, struct gpu_slot *slot, uint64_t size, 
     clear_slot(ring, slot);
     slot->unsent_fd = gpu_memory_export(&slot->memory, ring->card->context.device, size, err);
     ring->bytes += slot->memory.size;
-    return slot->unsent_fd < 0 ? -1 : 0;
+    if (slot->unsent_fd >= 0 && wipe(&ring->card->context, slot->memory, err) == 0)
+        return 0;
+    clear_slot(ring, slot);
+    return -1;
 }
 
 static void free_scratch(struct gpu_ring *ring)

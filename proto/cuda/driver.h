@@ -43,6 +43,7 @@
     X(cuMemcpyHtoDAsync_v2)              \
     X(cuMemcpyDtoHAsync_v2)              \
     X(cuMemcpyDtoDAsync_v2)              \
+    X(cuMemsetD8Async)                   \
     X(cuModuleLoadData)                  \
     X(cuModuleUnload)                    \
     X(cuModuleGetFunction)               \

@@ -57,15 +57,18 @@ def expected(folder, **options):
         return [rig.host_array(batch.images).tobytes() for batch in loader]
 
 
-def read(batch):
-    """A batch's bytes. Of the calls that libstoker makes too, it bears with a failure in any."""
+def read(batch, size=None):
+    """A batch's bytes, or `size` bytes of its slot.
+
+    Of the calls that libstoker makes too, it bears with a failure in any.
+    """
     driver, context = ctypes.CDLL("libcuda.so.1"), c_void_p()
     with consumer.consume(batch.images.__dlpack__()) as tensor:
         layout, device = consumer.Layout.of(tensor), tensor.device_id
-        data = ctypes.create_string_buffer(layout.span)
+        data = ctypes.create_string_buffer(size or layout.span)
         assert any(driver.cuDevicePrimaryCtxRetain(byref(context), device) == 0 for _ in range(2))
         driver.cuCtxSetCurrent(context)
-        result = driver.cuMemcpyDtoH_v2(data, c_uint64(layout.address), c_size_t(layout.span))
+        result = driver.cuMemcpyDtoH_v2(data, c_uint64(layout.address), c_size_t(len(data)))
         driver.cuCtxSetCurrent(None)
         driver.cuDevicePrimaryCtxRelease_v2(device)
     assert result == 0

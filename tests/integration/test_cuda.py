@@ -83,6 +83,17 @@ def test_one_trainer_on_both_gpus_of_a_daemon_that_sees_them_reversed(gpus, fold
     gpus.assert_all_returned()
 
 
+@pytest.mark.parametrize("compute", ["cpu", "auto"])
+def test_a_slot_holds_nothing_but_its_batch(gpus, folder, compute):
+    def train():
+        with open_loader(folder, compute=compute) as loader:
+            return read(next(iter(loader)), SLOT), expected(folder)[0]
+
+    gpus.daemon(flags={"gpu_share": 100})
+    slot, batch = gpus.run(train)
+    assert len(batch) < SLOT and slot == batch.ljust(SLOT, b"\0")
+
+
 def test_plain_cuda_is_the_threads_device(gpus, folder):
     def train():
         def device():
