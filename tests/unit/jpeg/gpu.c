@@ -1,6 +1,7 @@
 /* The GPU's decoder against libjpeg-turbo, and against the CPU's verdicts on damage. */
 #include <stdlib.h>
 
+#include "kernels/jpeg/index.h"
 #include "tests/unit/cases.h"
 #include "tests/unit/jpeg/on_gpu.h"
 #include "tests/unit/jpeg/suite.h"
@@ -76,7 +77,31 @@ START_TEST(damage_is_handed_back)
 }
 END_TEST
 
+/* The host checks only the first and the last entry. A read out there is a crash. */
+START_TEST(a_span_beyond_the_data_is_not_read)
+{
+    struct jpeg_dsp dsp;
+    struct indexed indexed;
+    jpeg_dsp_init(&dsp, 0);
+    struct file file = encode((struct recipe){128, 128, YCC_444, NOISE, .quality = 90});
+    ck_assert_int_eq(index_file(&dsp, file, &indexed), JPEG_OK);
+    ck_assert_uint_gt(indexed.index_size, JPEG_INDEX_HEAD + 3 * JPEG_ENTRY_SIZE);
+    struct picture expected = oracle_decode(file);
+    for (uint32_t byte = file.size; byte < JPEG_MAX_SCAN_BYTES / 2; byte *= 2) {
+        jpeg_write_entry(indexed.index, 1, (struct jpeg_entry){.position = 8 * byte});
+        jpeg_write_entry(indexed.index, 2, (struct jpeg_entry){.position = 8 * byte + 800});
+        bool same;
+        EXPECT(decode_on_gpu(file, &indexed, (struct rect){0, 0, 128, 128}, expected, &same) ==
+               JPEG_STALE_INDEX);
+    }
+    free(expected.levels);
+    free(indexed.index);
+    free(file.data);
+}
+END_TEST
+
 TCase *gpu_case(void)
 {
-    return CASE("gpu", crops_of_every_kind_of_file, damage_is_handed_back);
+    return CASE("gpu", crops_of_every_kind_of_file, damage_is_handed_back,
+                a_span_beyond_the_data_is_not_read);
 }

@@ -3,8 +3,10 @@
 #include <assert.h>
 #include <sanitizer/asan_interface.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "daemon/gpu/program.h"
+#include "kernels/jpeg/index.h"
 #include "tests/cuda_driver/executor/executor.h"
 
 #define GAP 4096
@@ -27,6 +29,23 @@ static uint32_t place(struct memory *memory, const void *from, size_t size)
     else
         memset(memory->data + start, 0xa5, size);
     return start;
+}
+
+/* With nothing mapped as far beyond it as an index entry can point. */
+static struct memory memory_new(size_t size)
+{
+    uint8_t *data = mmap(NULL, size + JPEG_MAX_SCAN_BYTES, PROT_NONE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (data == MAP_FAILED || mprotect(data, size, PROT_READ | PROT_WRITE) < 0)
+        abort();
+    ASAN_POISON_MEMORY_REGION(data, size);
+    return (struct memory){data, size, 0};
+}
+
+static void memory_free(struct memory memory)
+{
+    ASAN_UNPOISON_MEMORY_REGION(memory.data, memory.size);
+    munmap(memory.data, memory.size + JPEG_MAX_SCAN_BYTES);
 }
 
 static void spread_out(struct memory *memory, const struct program *program, struct gpu_jpeg *job)
@@ -60,9 +79,7 @@ static enum jpeg_status run(const struct program *program, struct picture expect
 {
     const struct gpu_task *task = program_at(program, program->launches[STAGE_DECODE].tasks);
     struct gpu_jpeg job = *(const struct gpu_jpeg *)program_at(program, task->command);
-    struct memory memory = {.size = program->uploaded + program->scratch_used + 2 * PIECES * GAP};
-    memory.data = malloc(memory.size);
-    ASAN_POISON_MEMORY_REGION(memory.data, memory.size);
+    struct memory memory = memory_new(program->uploaded + program->scratch_used + 2 * PIECES * GAP);
     uint32_t *stale = (uint32_t *)(memory.data + place(&memory, &(uint32_t){0}, sizeof(*stale)));
     spread_out(&memory, program, &job);
     struct gpu_task moved = {place(&memory, &job, sizeof(job)), 0};
@@ -83,7 +100,7 @@ static enum jpeg_status run(const struct program *program, struct picture expect
     }
     enum jpeg_status status = *stale ? JPEG_STALE_INDEX : JPEG_OK;
     *same = status == JPEG_OK && shows(memory.data, job.out, job.crop, expected);
-    free(memory.data);
+    memory_free(memory);
     return status;
 }
 
