@@ -4,21 +4,12 @@
 #include <stdio.h>
 
 #include "daemon/cache/disk_format.h"
-#include "daemon/system/log.h"
 #include "tests/fuzz/script.h"
 #include "tests/unit/cache/disk_support.h"
 
 #define LIMIT DISK_LEAST_LIMIT
 #define MAX_STEPS 32
 #define SHELVES 2
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-/* In place of the daemon's, which would bury the fuzzer's own output. */
-void log_line(const char *format, ...)
-{
-    (void)format;
-}
 
 static char directory[256];
 static struct disk_cache *cache;
@@ -37,7 +28,7 @@ static void restart(uint64_t limit)
     cache = disk_cache_new(directory, limit, TEST_VERSION);
 }
 
-static void use(unsigned number, struct script *script)
+static void use(unsigned number, struct input *script)
 {
     uint32_t first = take(script, 1), count = take(script, 1) % 32 + 1;
     if (!shelves[number])
@@ -46,7 +37,7 @@ static void use(unsigned number, struct script *script)
 }
 
 /* A record whose checksum is right, and whose place and size are not. */
-static void misdirect(const char *path, struct script *script)
+static void misdirect(const char *path, struct input *script)
 {
     struct disk_record record;
     off_t offset = take(script, 1) % 32 * (off_t)sizeof(record);
@@ -70,7 +61,7 @@ static void check_label(void *context, const struct shelf_report *report)
             "a label came back changed");
 }
 
-static void step(struct script *script)
+static void step(struct input *script)
 {
     static const char *const names[] = {"keys", "data", "label", "keys"};
     uint32_t code = take(script, 1), number = code >> 5 & 1;
@@ -110,7 +101,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const char *parent = access("/dev/shm", W_OK) == 0 ? "/dev/shm" : "/tmp"; /* no journal */
     snprintf(directory, sizeof(directory), "%s/stoker-disk-XXXXXX", getenv("TMPDIR") ?: parent);
     require(mkdtemp(directory), "cannot make a directory");
-    struct script script = {data, data + size};
+    struct input script = {data, data + size};
     restart(LIMIT);
     for (int i = 0; i < MAX_STEPS && script.next < script.end; i++)
         step(&script);

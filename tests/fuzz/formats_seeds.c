@@ -1,11 +1,9 @@
-/* formats_seeds FOLDER writes small files of each format there, for formats_fuzz. */
-#include <limits.h>
+/* Small files of each format. */
 #include <png.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <tiffio.h>
 #include <webp/encode.h>
+
+#include "tests/fuzz/seeds.h"
 
 #define SIDE 16
 #define EXIF "MM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0\6\0\0\0\0\0\0"
@@ -15,33 +13,17 @@
 #define ADD(text) add((text), sizeof(text) - 1)
 
 static uint8_t pixels[8 * SIDE * SIDE];
-static char path[PATH_MAX];
-static const char *folder;
-
-static const char *next_path(void)
-{
-    static int number;
-    snprintf(path, sizeof(path), "%s/%d", folder, number++);
-    return path;
-}
-
-static void append(const void *data, size_t size)
-{
-    FILE *file = fopen(path, "ab");
-    if (!file || fwrite(data, size, 1, file) != 1 || fclose(file) != 0)
-        abort();
-}
 
 static void finish(void)
 {
     static uint8_t options;
-    append((uint8_t[]){options += 5, 3, 1}, 3);
+    SEED_BYTES(options += 5, 3, 1);
 }
 
 static void add(const void *data, size_t size)
 {
-    next_path();
-    append(data, size);
+    seed_begin();
+    seed_append(data, size);
     finish();
 }
 
@@ -61,9 +43,9 @@ static void add_png(png_uint_32 format)
     png_alloc_size_t size = sizeof(file);
     if (!png_image_write_to_memory(&image, file, &size, 0, pixels, 0, pixels))
         abort();
-    next_path();
-    append(file, size - 12);
-    append(end, sizeof(end) - 1);
+    seed_begin();
+    seed_append(file, size - 12);
+    seed_append(end, sizeof(end) - 1);
     finish();
 }
 
@@ -71,7 +53,7 @@ static void add_tiff(int number, int photometric, int samples, int bits)
 {
     static const int methods[] = {COMPRESSION_NONE, COMPRESSION_LZW, COMPRESSION_ADOBE_DEFLATE};
     static uint16_t map[256];
-    TIFF *tiff = TIFFOpen(next_path(), number % 5 == 0 ? "w8" : number % 5 == 1 ? "wb" : "w");
+    TIFF *tiff = TIFFOpen(seed_begin(), number % 5 == 0 ? "w8" : number % 5 == 1 ? "wb" : "w");
     if (!tiff)
         abort();
     TIFFSetField(tiff, TIFFTAG_IMAGEWIDTH, SIDE);
@@ -108,13 +90,10 @@ static void add_webp(void)
     WebPFree(data);
 }
 
-int main(int argc, char **argv)
+void write_seeds(void)
 {
     static const int kinds[][3] = {{0, 1, 1},  {1, 1, 12}, {1, 1, 32}, {2, 3, 8},
                                    {2, 4, 16}, {3, 1, 4},  {5, 4, 8},  {6, 3, 8}};
-    if (argc != 2)
-        return EXIT_FAILURE;
-    folder = argv[1];
     for (size_t i = 0; i < sizeof(pixels); i++)
         pixels[i] = (uint8_t)(i * i / 7 % 16);
     ADD("P1 3 2\n010 1#c\n01\n");
@@ -137,5 +116,4 @@ int main(int argc, char **argv)
     add_webp();
     for (int i = 0; i < 24; i++)
         add_tiff(i, kinds[i / 3][0], kinds[i / 3][1], kinds[i / 3][2]);
-    return EXIT_SUCCESS;
 }

@@ -1,21 +1,12 @@
 /* Fuzzes the index store's reader. The input is a script that uses a store, damages its files under
  * it, and restarts it. No record may come back changed, and the store must recover afterwards. */
-#include "daemon/system/log.h"
 #include "tests/fuzz/script.h"
 #include "tests/unit/cache/support.h"
 
 #define LIMIT INDEX_LEAST_LIMIT
 #define MAX_STEPS 48
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-/* In place of the daemon's, which would bury the fuzzer's own output. */
-void log_line(const char *format, ...)
-{
-    (void)format;
-}
-
-static void use(struct index_store *store, struct script *script)
+static void use(struct index_store *store, struct input *script)
 {
     uint32_t first = take(script, 1) * 16, count = take(script, 1) + 1;
     uint32_t size = take(script, 2) % MAX_RECORD / count;
@@ -24,7 +15,7 @@ static void use(struct index_store *store, struct script *script)
             keep(store, number, size);
 }
 
-static void step(struct index_store *store, struct script *script)
+static void step(struct index_store *store, struct input *script)
 {
     uint32_t code = take(script, 1);
     const char *path = store_file(code & 8 ? "log" : "table");
@@ -63,7 +54,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         atexit(scratch_remove);
     }
     static struct index_store store;
-    struct script script = {data, data + size};
+    struct input script = {data, data + size};
     fake_seconds = 1800000000;
     open_store(&store, LIMIT);
     for (int i = 0; i < MAX_STEPS && script.next < script.end; i++)

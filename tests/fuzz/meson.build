@@ -8,107 +8,96 @@ if get_option('b_sanitize') != 'none' or not cc.links(
   subdir_done()
 endif
 
-# Tracing comparisons costs more speed than it gains paths.
-fuzz_c_args = fuzz_args + kernels_args + ['-O1', '-fno-sanitize-coverage=trace-cmp']
-jpeg_sources = run_command(list_sources, '../../kernels/jpeg', '*.c', check: true).stdout().split()
-jpeg_fuzz_avx2 = []
+# Tracing comparisons costs more speed than it gains paths, unless there are keywords to find.
+tracing_args = fuzz_args + kernels_args + ['-O1']
+fuzz_c_args = tracing_args + ['-fno-sanitize-coverage=trace-cmp']
+
+left_out = ['main.c', 'gpu/card.c', 'gpu/module.c', 'gpu/ring.c']
+fuzz_daemon_sources = []
+foreach source : run_command(list_sources, '../../daemon', '*.c', check: true).stdout().split()
+  fuzz_daemon_sources += source.split('daemon/')[1] in left_out ? [] : source
+endforeach
+
+# Archives, so that a target takes only what it uses.
+fuzz_parsers = static_library(
+  'fuzz_parsers',
+  [proto_sources, client_sources['lib']],
+  c_args: tracing_args,
+  dependencies: client_dependencies,
+)
+fuzz_daemon = static_library(
+  'fuzz_daemon',
+  fuzz_daemon_sources,
+  c_args: tracing_args,
+  dependencies: daemon_dependencies,
+)
+fuzz_kernels = static_library(
+  'fuzz_kernels',
+  kernels_sources,
+  c_args: fuzz_c_args,
+  include_directories: top,
+)
+fuzz_jpeg_avx2 = []
 if kernels_x86
-  jpeg_fuzz_avx2 = static_library(
-    'jpeg_fuzz_avx2',
+  fuzz_jpeg_avx2 = static_library(
+    'fuzz_jpeg_avx2',
     run_command(list_sources, '../../kernels/x86', 'jpeg_*.[cS]', check: true).stdout().split(),
     c_args: fuzz_c_args + avx2_args,
     include_directories: top,
   )
 endif
-jpeg_fuzz = executable(
-  'jpeg_fuzz',
-  [
-    'jpeg_fuzz.c',
-    '../../kernels/cpu.c',
-    executor_sources,
-    jpeg_gpu_sources,
-    jpeg_sources,
-    jpeg_support_sources,
-  ],
-  c_args: fuzz_c_args,
-  link_args: fuzz_args,
-  link_with: jpeg_fuzz_avx2,
-  include_directories: top,
-  dependencies: [jpeg_oracle, libm, threads],
-)
-jpeg_seeds = executable(
-  'jpeg_seeds',
-  ['jpeg_seeds.c', jpeg_support_sources],
-  dependencies: [jpeg_oracle, kernels],
-)
 
-test(
-  'jpeg fuzz',
-  find_program('run.sh'),
-  args: [meson.current_build_dir() / 'jpeg', '-seed=1', '-runs=4000'],
-  depends: [jpeg_fuzz, jpeg_seeds],
-  timeout: 600,
-)
+fakes = ['index_store_find', 'index_store_read', 'index_store_keep', 'identity_unsettled_ns']
+# `fuzz` and `seeds` are more sources for each program, and `runs` is for the default tests.
+fuzz_targets = {
+  'datasets': {
+    'fuzz': ['support.c'],
+    'seeds': ['support.c'],
+    'link_args': ['-Wl,--wrap=' + ',--wrap='.join(fakes)],
+    'runs': 3000,
+  },
+  'disk': {'fuzz': ['quiet.c', disk_support_sources], 'runs': 500},
+  'formats': {'runs': 5000},
+  'index': {'fuzz': ['quiet.c', cache_support_sources], 'runs': 500},
+  'jpeg': {
+    'fuzz': [executor_sources, jpeg_gpu_sources, jpeg_support_sources],
+    'seeds': jpeg_support_sources,
+    'runs': 4000,
+  },
+  'protocol': {
+    'fuzz': ['streams.c', 'support.c'],
+    'seeds': ['streams.c'],
+    'link_whole': fuzz_daemon, # nothing refers to an operation's file
+    'runs': 3000,
+  },
+  'texts': {
+    'fuzz': ['support.c'],
+    'seeds': ['streams.c'],
+    'link_args': ['-Wl,--wrap=getgrnam_r'],
+    'runs': 10000,
+  },
+}
 
-index_fuzz = executable(
-  'index_fuzz',
-  ['index_fuzz.c', cache_sources, cache_support_sources],
-  c_args: fuzz_c_args,
-  link_args: fuzz_args,
-  dependencies: [proto, threads],
-)
-index_seeds = executable('index_seeds', 'index_seeds.c')
-
-test(
-  'index fuzz',
-  find_program('run.sh'),
-  args: [meson.current_build_dir() / 'index', '-seed=1', '-runs=500'],
-  depends: [index_fuzz, index_seeds],
-  timeout: 600,
-)
-
-disk_fuzz = executable(
-  'disk_fuzz',
-  [
-    'disk_fuzz.c',
-    '../../daemon/cache/directory.c',
-    '../../daemon/cache/identity.c',
-    disk_cache_sources,
-    disk_support_sources,
-  ],
-  c_args: fuzz_c_args,
-  link_args: fuzz_args,
-  dependencies: [proto, threads],
-)
-disk_seeds = executable('disk_seeds', 'disk_seeds.c')
-
-test(
-  'disk fuzz',
-  find_program('run.sh'),
-  args: [meson.current_build_dir() / 'disk', '-seed=1', '-runs=500'],
-  depends: [disk_fuzz, disk_seeds],
-  timeout: 600,
-)
-
-formats_fuzz = executable(
-  'formats_fuzz',
-  [
-    'formats_fuzz.c',
-    '../../daemon/system/arena.c',
-    '../../daemon/system/budget.c',
-    '../../kernels/unpack.c',
-    codec_sources,
-  ],
-  c_args: fuzz_args + ['-O1'],
-  link_args: fuzz_args,
-  dependencies: [codec_dependencies, kernels, proto, libm],
-)
-formats_seeds = executable('formats_seeds', 'formats_seeds.c', dependencies: codec_dependencies)
-
-test(
-  'formats fuzz',
-  find_program('run.sh'),
-  args: [meson.current_build_dir() / 'formats', '-seed=1', '-runs=5000'],
-  depends: [formats_fuzz, formats_seeds],
-  timeout: 600,
-)
+foreach name, target : fuzz_targets
+  fuzzer = executable(
+    name + '_fuzz',
+    [name + '_fuzz.c', target.get('fuzz', [])],
+    c_args: fuzz_c_args,
+    link_args: fuzz_args + target.get('link_args', []),
+    link_whole: target.get('link_whole', []),
+    link_with: [fuzz_daemon, fuzz_parsers, fuzz_kernels, fuzz_jpeg_avx2],
+    dependencies: [daemon_dependencies, client_dependencies],
+  )
+  seeds = executable(
+    name + '_seeds',
+    [name + '_seeds.c', 'seeds.c', target.get('seeds', [])],
+    dependencies: [client, daemon],
+  )
+  test(
+    name + ' fuzz',
+    find_program('run.sh'),
+    args: [meson.current_build_dir() / name, '-seed=1', '-runs=@0@'.format(target['runs'])],
+    depends: [fuzzer, seeds],
+    timeout: 600,
+  )
+endforeach

@@ -6,11 +6,13 @@
 
 #include "proto/base.h"
 
-struct script {
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+struct input {
     const uint8_t *next, *end;
 };
 
-static inline uint32_t take(struct script *script, int bytes)
+static inline uint32_t take(struct input *script, int bytes)
 {
     uint32_t value = 0;
     while (bytes-- > 0)
@@ -26,18 +28,23 @@ static inline void require(bool condition, const char *what)
     abort();
 }
 
+static inline size_t bytes_left(const struct input *script)
+{
+    return script->end - script->next;
+}
+
 /* Small offsets are the likeliest, since the numbers that matter most come first. */
-static inline off_t take_offset(struct script *script)
+static inline off_t take_offset(struct input *script)
 {
     uint32_t offset = take(script, 2);
     return offset >> take(script, 1) % 16;
 }
 
-static inline void overwrite(const char *path, struct script *script)
+static inline void overwrite(const char *path, struct input *script)
 {
     off_t offset = take_offset(script);
     size_t size = take(script, 1) % 32;
-    size = MIN(size, (size_t)(script->end - script->next));
+    size = MIN(size, bytes_left(script));
     AUTO_CLOSE int fd = open(path, O_WRONLY);
     if (fd >= 0)
         require(pwrite(fd, script->next, size, offset) >= 0, "cannot damage the file");
@@ -45,7 +52,7 @@ static inline void overwrite(const char *path, struct script *script)
 }
 
 /* Puts well-formed slots and records where they do not belong. */
-static inline void transplant(const char *path, struct script *script)
+static inline void transplant(const char *path, struct input *script)
 {
     uint8_t bytes[2048];
     off_t from = take_offset(script) * 8, to = take_offset(script) * 8;
