@@ -11,4 +11,7 @@ endif
 
 subdir('cuda_driver')
 subdir('unit')
+subdir('faults')
 subdir('fuzz')
+
+shared_module('leak', 'soak/leak.c', dependencies: cc.find_library('dl', required: false))
