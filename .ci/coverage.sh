@@ -6,7 +6,8 @@ folder=build/coverage
 export GCOV_ERROR_FILE=/dev/null # a confined daemon, or another user's, cannot write its counts
 
 coverage_unit() {
-    meson test -C "$folder" --no-rebuild --print-errorlogs --num-processes "$jobs"
+    meson test -C "$folder" --no-rebuild --print-errorlogs --num-processes "$jobs" \
+        proto 'index store' 'disk cache' daemon 'GPU batches' client 'libstoker on the real daemon'
 }
 
 coverage_integration() {
@@ -35,8 +36,11 @@ coverage_libstoker() {
 
 need_packages "${build_packages[@]}" "${test_packages[@]}"
 need_python gcovr "${test_python[@]}"
-# Counting in the kernels' loops would take most of the time.
-build coverage gcc "${strict[@]}" -Dgpu_architectures=90 -Doptimization=1 -Ddebug=false \
+# Counting in the kernels' loops would take most of the time, and so would building their tests.
+configure coverage gcc "${strict[@]}" -Dgpu_architectures=90 -Doptimization=1 -Ddebug=false \
     -Db_coverage=true '-Dc_args=-g1 -fprofile-exclude-files=kernels/;tests/'
+mapfile -t targets < <(ninja -C "$folder" -t query all | sed -n '/input:/,/outputs:/s/^    //p' |
+    grep -vE '^tests/unit/(kernels|jpeg)/')
+compile coverage "${targets[@]}"
 find "$folder" -name '*.gcda' -delete
 run_stages coverage unit integration daemon libstoker

@@ -37,12 +37,19 @@ fuzz_kernels = static_library(
   c_args: fuzz_c_args,
   include_directories: top,
 )
-fuzz_jpeg_avx2 = []
+fuzz_jpeg_simd = []
 if kernels_x86
-  fuzz_jpeg_avx2 = static_library(
+  fuzz_jpeg_simd = static_library(
     'fuzz_jpeg_avx2',
     run_command(list_sources, '../../kernels/x86', 'jpeg_*.[cS]', check: true).stdout().split(),
     c_args: fuzz_c_args + avx2_args,
+    include_directories: top,
+  )
+elif kernels_neon
+  fuzz_jpeg_simd = static_library(
+    'fuzz_jpeg_neon',
+    run_command(list_sources, '../../kernels/arm', 'jpeg_*.c', check: true).stdout().split(),
+    c_args: fuzz_c_args + neon_args,
     include_directories: top,
   )
 endif
@@ -85,7 +92,7 @@ foreach name, target : fuzz_targets
     c_args: fuzz_c_args,
     link_args: fuzz_args + target.get('link_args', []),
     link_whole: target.get('link_whole', []),
-    link_with: [fuzz_daemon, fuzz_parsers, fuzz_kernels, fuzz_jpeg_avx2],
+    link_with: [fuzz_daemon, fuzz_parsers, fuzz_kernels, fuzz_jpeg_simd],
     dependencies: [daemon_dependencies, client_dependencies],
   )
   seeds = executable(
