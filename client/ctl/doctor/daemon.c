@@ -30,8 +30,8 @@ static void judge_machine(json_object *status)
 {
     bool plain = strcmp(member_text(status, "simd"), "c") == 0;
     finding(plain ? NOTE : FINE, "kernels",
-            plain ? "several times slower than AVX2; leave out --simd, or let the virtual machine "
-                    "pass the CPU's features on"
+            plain ? "slower than the AVX2 or NEON kernels; leave out --simd, or let the virtual "
+                    "machine pass the CPU's features on"
                   : NULL,
             "%s", plain ? "plain C" : member_text(status, "simd"));
 
