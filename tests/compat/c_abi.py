@@ -16,6 +16,7 @@ HEADER = helpers.SOURCE / "client" / "stoker.h"
 
 
 def _library() -> Path:
+    assert helpers.BUILD
     (path,) = helpers.BUILD.glob("libstoker.so.[0-9]")
     return path
 

@@ -9,6 +9,7 @@ import inspect
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import stoker
 from rig import IMAGES, Rig, batches_digest, write_json
@@ -99,7 +100,7 @@ def _digests(cases: list[str], rig: Rig) -> dict[str, str]:
     rig.start_daemon()
     dataset = stoker.ImageFolder(IMAGES).subset([*range(7)] * 4)
 
-    def run(transform: list[ops.Operation], **options: object) -> str:
+    def run(transform: list[ops.Operation], **options: Any) -> str:
         with stoker.Loader(dataset, transform, batch_size=8, seed=5, **options) as loader:
             loader.set_epoch(2)
             return batches_digest(loader)

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 
+import psutil
 import pytest
 
 import helpers
@@ -23,12 +24,21 @@ class Terminal:
         width, height = size
         command = "exec " + shlex.join(map(str, command))
         self.tmux("new-session", "-d", "-x", width, "-y", height, "-c", directory, command)
+        self._program = psutil.Process(int(self.property("pane_pid")))
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
         subprocess.run([*self._server, "kill-server"], capture_output=True, check=False)
+        # A shell writes its history as it ends, perhaps into a folder that is about to be removed.
+        helpers.wait_until(self._has_ended, "the terminal's program has ended")
+
+    def _has_ended(self):
+        try:
+            return self._program.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
 
     def tmux(self, *words):
         command = [*self._server, *map(str, words)]

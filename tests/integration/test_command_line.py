@@ -1,5 +1,6 @@
 """stokerctl's help, manual page, exit statuses, and completion in real shells."""
 
+import functools
 import os
 import re
 import subprocess
@@ -22,6 +23,7 @@ def _own_python(monkeypatch):
     monkeypatch.setenv("STOKER_PYTHON", sys.executable)
 
 
+@functools.cache
 def help_of(name, *words):
     return subprocess.check_output([helpers.program(name), *words, "--help"], text=True)
 
