@@ -58,11 +58,9 @@ if not get_option('cuda').disabled()
   if cuda_include == ['/usr/include']
     cuda_include = [] # naming it would break #include_next
   endif
-  cuda_toolkit = declare_dependency(
-    include_directories: include_directories(cuda_include, is_system: true),
-  )
-  if cc.has_header('cuda.h', dependencies: cuda_toolkit, required: get_option('cuda'))
-    cuda_headers = cuda_toolkit
+  cuda_folder = include_directories(cuda_include, is_system: true)
+  if cc.has_header('cuda.h', include_directories: cuda_folder, required: get_option('cuda'))
+    cuda_headers = declare_dependency(include_directories: cuda_folder)
   endif
 endif
 
