@@ -44,7 +44,7 @@ static const struct setting settings[] = {
     {"cache-size", "SIZE", SIZE, AT(cache_size), DISK_LEAST_LIMIT, 0,
      "limit on the disk cache (default: 256G, or half of the free space if that is less)"},
     {"io", "auto|io_uring|pread", CHOICE, AT(io), .help = "how to read files"},
-    {"simd", "auto|c|avx2|avx512", CHOICE, AT(simd), .help = "which kernels to use"},
+    {"simd", "auto|c|avx2|avx512|neon", CHOICE, AT(simd), .help = "which kernels to use"},
     {"jpeg", "auto|libjpeg", CHOICE, AT(jpeg),
      .help = "libjpeg leaves every file to libjpeg-turbo: the same pixels, with no seek index"},
     {"gpu-scratch", "SIZE", SIZE, AT(gpu_scratch), MIB, MAX_GPU_SCRATCH,

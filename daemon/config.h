@@ -17,6 +17,7 @@ enum simd_choice {
     SIMD_C,
     SIMD_AVX2,
     SIMD_AVX512,
+    SIMD_NEON,
 };
 
 enum jpeg_choice {

@@ -135,8 +135,9 @@ static int choose_kernels(struct server *server, struct error *err)
         [SIMD_C] = {"c", 0},
         [SIMD_AVX2] = {"avx2", CPU_AVX2},
         [SIMD_AVX512] = {"avx512", CPU_AVX2 | CPU_AVX512},
+        [SIMD_NEON] = {"neon", CPU_NEON},
     };
-    int level = server->config->simd ?: SIMD_AVX512;
+    int level = server->config->simd ?: SIMD_NEON;
     while (levels[level].flags & ~cpu_detect()) {
         if (server->config->simd != SIMD_AUTO)
             return error_set(err, ERROR_UNSUPPORTED, "--simd: this CPU or build lacks %s",

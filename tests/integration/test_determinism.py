@@ -61,7 +61,14 @@ def start_or_skip(start_daemon, **options):
 
 @pytest.mark.parametrize(
     ("option", "value"),
-    [("threads", 8), ("simd", "c"), ("simd", "avx2"), ("simd", "avx512"), ("io", "io_uring")],
+    [
+        ("threads", 8),
+        ("simd", "c"),
+        ("simd", "avx2"),
+        ("simd", "avx512"),
+        ("simd", "neon"),
+        ("io", "io_uring"),
+    ],
 )
 def test_the_way_changes_no_byte(start_daemon, folder, option, value):
     other = start_or_skip(start_daemon, **{**PLAIN, "jpeg": "auto", option: value})

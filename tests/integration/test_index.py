@@ -115,7 +115,7 @@ def large(tmp_path_factory):
 # ---- The same bytes ----
 
 
-@pytest.mark.parametrize("simd", ["c", "avx2", "avx512"])
+@pytest.mark.parametrize("simd", ["c", "avx2", "avx512", "neon"])
 def test_cold_warm_and_restarted_runs_equal_libjpeg(start_daemon, plain, kinds, expected, simd):
     daemon = start_on(start_daemon, simd)
     assert epoch(daemon, kinds) == expected

@@ -35,7 +35,7 @@ def images(daemon, root, steps, **options):
         return images_of(batches).astype(int)
 
 
-@pytest.mark.parametrize("simd", ["c", "avx2", "avx512"])
+@pytest.mark.parametrize("simd", ["c", "avx2", "avx512", "neon"])
 def test_every_path_gives_the_same_bytes(start_daemon, kinds, simd):
     daemon, plain = start_on(start_daemon, simd), start_daemon(jpeg="libjpeg")
     for seed, size in enumerate([1, 3, 12, 25, 50, 100] * 2):
