@@ -51,7 +51,9 @@ int stats_fetch(struct stats_query *query, struct feed *feed, int64_t deadline, 
         int result = feed_open(feed, deadline, err);
         if (result <= 0)
             return result;
-        result = ask(query, feed, err) ?: session_receive(query->session, deadline, &answer, err);
+        result = ask(query, feed, err) < 0
+                     ? -1
+                     : session_receive(query->session, deadline, &answer, err);
         if (result == 0)
             return 0;
         stats_clear(query);

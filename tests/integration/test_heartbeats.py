@@ -58,6 +58,7 @@ def test_status_exposes_a_frozen_daemon(daemon):
     assert f"kill -CONT {daemon.pid}" in result.stderr
 
 
+@pytest.mark.heavy
 def test_a_suspended_job_raises_no_alarm(daemon, spawn, folder, monkeypatch):
     monkeypatch.setenv("STOKER_SILENCE_SECONDS", "3")
     daemon.pause()

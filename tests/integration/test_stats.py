@@ -81,10 +81,10 @@ def test_figures_from_a_client_stay_within_what_can_be_true(daemon, folder):
 
 
 def train(loader, step=0):
-    """The stats after 1.5 seconds and at least 8 batches."""
+    """The stats after a second and at least 8 batches."""
     batches = itertools.chain.from_iterable(itertools.repeat(loader))
     next(batches)
-    end = time.monotonic() + 1.5
+    end = time.monotonic() + 1
     for count, _ in enumerate(batches):
         time.sleep(step)
         if count >= 8 and time.monotonic() > end:
@@ -141,6 +141,7 @@ def test_a_read_that_does_not_return_is_named_and_the_wait_counts(daemon, mount)
     assert stream["waited_seconds"] > 0
 
 
+@pytest.mark.heavy
 def test_a_slow_gpu(gpus, large):
     gpus.daemon(delay=0.05)
 
