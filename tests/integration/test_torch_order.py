@@ -189,6 +189,28 @@ def test_resuming_a_shuffle_from_torchs_own_generator(folder, transform):
     assert labels(resumed) == labels(batches)
 
 
+@every_way
+def test_a_resumed_run_draws_from_torchs_own_generator_as_an_unbroken_one(folder, transform):
+    def rest(batches, loader):
+        return [(labels([each]), torch.rand(1).item()) for each in itertools.chain(batches, loader)]
+
+    loader, resumed = (DataLoader(numbered(folder, transform), 16, True) for _ in range(2))
+    batches = iter(loader)
+    next(batches)
+    state = loader.state_dict()
+    unbroken = rest(batches, loader)
+    resumed.load_state_dict(state)
+    assert rest(resumed, resumed) == unbroken
+
+
+def test_an_epoch_that_is_told_to_a_plain_sampler_is_followed_once(folder):
+    told, twin = (DataLoader(numbered(folder, RANDOM), 50, seed=1) for _ in range(2))
+    told.sampler.set_epoch(4)
+    twin.set_epoch(4)
+    assert_same([*told, *told], [*twin, *twin])
+    assert told.state_dict()["epoch"] == 6
+
+
 def test_resuming_on_another_world_size(folder):
     dataset = numbered(folder, RANDOM)
 

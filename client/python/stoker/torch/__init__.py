@@ -1,9 +1,12 @@
 """torch.utils.data.DataLoader, served by the Stoker daemon."""
 
+from ._accelerate import prepare
 from ._batch_size import find_batch_size
 from ._buckets import BucketBatchSampler
 from ._loader import DataLoader
+from ._output import Batch
 
-__all__ = ["BucketBatchSampler", "DataLoader", "find_batch_size"]
+__all__ = ["Batch", "BucketBatchSampler", "DataLoader", "find_batch_size", "prepare"]
 
-BucketBatchSampler.__module__ = DataLoader.__module__ = find_batch_size.__module__ = __name__
+for _name in __all__:
+    globals()[_name].__module__ = __name__

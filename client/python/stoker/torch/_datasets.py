@@ -17,7 +17,7 @@ import torch.utils.data
 from .. import _native
 from .._datasets import Dataset
 from .._datasets.arrays import list_images
-from ..ops._translation import UntranslatableError, type_name
+from ..ops._translation import UntranslatableError, is_exactly, type_name
 from ._annotated import StandIn, stand_in, wrapped_kind
 
 _IN_MEMORY = ("CIFAR10", "CIFAR100", "MNIST", "FashionMNIST", "KMNIST")
@@ -67,6 +67,27 @@ def _check_folder(dataset: Any) -> None:
         raise UntranslatableError(f"the image backend is {backend}", "set it to PIL")
     if len(dataset.samples) == 0:
         raise UntranslatableError("the dataset is empty", "give it samples")
+
+
+def is_timm_folder(dataset: Any) -> bool:
+    return is_exactly(dataset, "ImageDataset", "timm.data.dataset") and is_exactly(
+        dataset.reader, "ReaderImageFolder", "timm.data.readers.reader_image_folder"
+    )
+
+
+def _check_timm_folder(dataset: Any) -> None:
+    features = getattr(dataset, "additional_features", None)
+    if (
+        dataset.load_bytes
+        or features is not None
+        or getattr(dataset, "input_img_mode", "RGB") != "RGB"
+    ):
+        raise UntranslatableError(
+            "timm's dataset gives something other than RGB images and their targets",
+            'leave out load_bytes and additional_features, and pass input_img_mode="RGB"',
+        )
+    if not dataset.reader.samples or any(target is None for _, target in dataset.reader.samples):
+        raise UntranslatableError("timm's dataset lacks targets", "give each sample one")
 
 
 def _list_folder(dataset: Any) -> Files:
@@ -142,7 +163,11 @@ def list_files(dataset: Any, previous: Files | None) -> Files:
         )
     if _lies_in_memory(dataset):
         return _list_memory(dataset, previous)
-    _check_folder(dataset)
+    if is_timm_folder(dataset):
+        _check_timm_folder(dataset)
+        dataset = dataset.reader  # which has torchvision's `root` and `samples`
+    else:
+        _check_folder(dataset)
     if previous and previous.plain and _same_samples(previous, dataset.samples):
         return previous
     return _list_folder(dataset)

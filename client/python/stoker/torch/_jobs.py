@@ -24,6 +24,8 @@ class Job:
     others: list[tuple[Any, ...]]  # what follows its image, such as its target
     seeds: list[int]
     position: int  # after this batch
+    indices: list[int]
+    valid: list[bool]
 
 
 def _array(lent: Tensor) -> NDArray[Any]:
@@ -39,7 +41,9 @@ def next_job(batches: Batches, plan: Plan) -> Job:
     arrays: list[Any] = [map(_array, view) if plan.ragged else _array(view) for view in views]
     notes = [] if batch.conditioning is None else [sample_notes(plan.files, batch)]
     others = list(zip(plan.sample_targets(batch), *notes))
-    return Job(list(map(list, zip(*arrays))), others, batches.seeds(batch), batches.position)
+    images: list[list[NDArray[Any]]] = list(map(list, zip(*arrays)))
+    rows = batch.indices.tolist(), batch.valid.tolist()
+    return Job(images, others, batches.seeds(batch), batches.position, *rows)
 
 
 class Outgoing:
@@ -50,7 +54,7 @@ class Outgoing:
 
     def __init__(self, job: Job) -> None:
         self._images = job.images
-        self._rest = pickle.dumps((job.others, job.seeds, job.position))
+        self._rest = pickle.dumps((job.others, job.seeds, job.position, job.indices, job.valid))
 
     def __reduce__(self) -> tuple[type[Parcel], tuple[Any, ...]]:
         arrays = [view.reshape(-1) for views in self._images for view in views]

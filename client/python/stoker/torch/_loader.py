@@ -2,28 +2,36 @@
 
 from __future__ import annotations
 
+import inspect
+import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Union
 
+import numpy as np
 import torch
 import torch.utils.data
+from numpy.typing import NDArray
 from torch.utils.data import DistributedSampler
 
 from .. import _arguments
-from .._errors import ArgumentError, warn
+from .._errors import ArgumentError, UnsupportedError, warn
 from .._loader import try_settings
 from .._targets import names_of
 from ..ops._structure import top_level
 from ..ops._translation import UntranslatableError
 from . import _preview
+from ._agreement import agree
+from ._callers import accelerate_is_copying, take_state_from_lightning
 from ._datasets import is_stoker_dataset
-from ._order import Cursor, Order, ShardSampler, find_ranks, in_process_group
+from ._order import Cursor, Order, find_ranks, in_process_group
+from ._output import Batch, Describer
 from ._parts import Parts, holds_stoker_datasets, leaves
 from ._passes import Batches, DaemonPass, Stream
 from ._plain import Feed, TorchPass
 from ._plan import LAYOUTS, Plan, is_stoker_steps, make_plan
 from ._python import PythonPass, Workers
-from ._tensors import find_device
+from ._samplers import ShardSampler
+from ._tensors import deliver, find_device
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -41,6 +49,10 @@ _PYTORCH_WAYS = {
 
 _LEAST_CHUNK = 2**16
 
+_CONTEXT: Any = vars(torch.utils.data.DataLoader)["multiprocessing_context"]
+
+_is_compiling = getattr(torch.compiler, "is_compiling", lambda: False)  # from PyTorch 2.3
+
 _Pass = Union[DaemonPass, PythonPass, TorchPass]
 
 
@@ -55,8 +67,10 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         dtype: round the images to torch.float16 or torch.bfloat16.
         memory_format: torch.contiguous_format or torch.channels_last.
         device: where batches arrive. "cuda" is torch's current GPU at the start of each pass.
+        output: makes what the loader yields from a stoker.torch.Batch, in this process.
         strict: raise UnsupportedError instead of leaving any step to Python.
-        distributed: shard among the ranks, and advance the epoch without set_epoch().
+        distributed: shard among the ranks, and advance the epoch without set_epoch(). All
+            ranks must then make the loader together, since they compare their datasets and seeds.
         seed: of the random steps. By default it is drawn from `generator`, else from torch's own.
         rank, world_size: by default the sampler's, else the process group's.
         pad: with distributed=True, repeat samples so that all ranks get as many.
@@ -85,6 +99,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         dtype: torch.dtype | str | None = None,
         memory_format: torch.memory_format = torch.contiguous_format,
         device: torch.device | str = "cpu",
+        output: Callable[[Batch], Any] | None = None,
         strict: bool = False,
         distributed: bool = False,
         seed: int | None = None,
@@ -110,6 +125,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         self.dtype = _torch_dtype(dtype)
         self.memory_format = memory_format
         self.device = device
+        self.output = output
         self.strict = _arguments.flag("strict", strict)
         self.distributed = _arguments.flag("distributed", distributed)
         self.seed = None if seed is None else _arguments.unsigned("seed", seed)
@@ -127,7 +143,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         self.socket = socket
         self._check_arguments(dataset)
 
-        if sampler is not None or batch_sampler is not None:
+        has_sampler = sampler is not None or batch_sampler is not None
+        if has_sampler:
             self._check_sampler(getattr(batch_sampler, "sampler", sampler))
         elif distributed:
             sampler, shuffle = self._shard(dataset, bool(shuffle)), None
@@ -154,12 +171,16 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             raise ArgumentError(str(error)) from None
 
         self._order = Order(self, rank, world_size, self.seed)
+        self._finish: Callable[[Any, int], Any] | None = None  # given a batch and a seed for it
         self._warned: set[str] = set()
         self._last_epoch: int | None = None
         self._files: Parts | None = None
         self._stream: Stream | None = None
         self._plain: tuple[Feed, torch.utils.data.DataLoader[Any]] | None = None
         self._workers: Workers | None = None  # persistent ones, between passes
+        if distributed and not has_sampler and (rank, world_size) == (None, None):
+            shuffled = getattr(sampler, "shuffle", None)
+            self._agree(batch_size=batch_size, shuffle=shuffled, drop_last=drop_last, pad=pad)
         plan = make_plan(self)
         if plan is not None:  # has libstoker check the options, which needs no daemon
             self._open_stream(plan, self.batch_size or 1, *self._order.ranks())
@@ -197,12 +218,24 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         if state["epoch"] or state["position"]:
             self._last_epoch = -1
 
+    def stats(self) -> dict[str, Any]:
+        """As stoker.Loader's: the rate, the waiting, and what limits this loader."""
+        stream = self._stream if self._last_epoch is not None and self._plain is None else None
+        if stream is None:
+            plan = make_plan(self)
+            if plan is None:
+                raise UnsupportedError("PyTorch is running this loader, so it has no stats()")
+            plan.place(find_device(self.device))
+            stream = self._open_stream(plan, self.batch_size or 1, *self._order.ranks())
+        stats: dict[str, Any] = json.loads(stream.native.stats())
+        return stats
+
     def preview(self, path: _arguments.Path | None = None, count: int = 16) -> Image.Image:
         """Draws augmented samples with their targets, and saves that if asked to.
 
         The loader's epoch and position, and every random state, stay as they are.
         """
-        return _preview.view(self, count, self._order._upcoming().epoch).finish(path)
+        return _preview.view(self, DataLoader, count, self._order._upcoming().epoch).finish(path)
 
     def close(self) -> None:
         """Leaves the daemon, until another pass begins. Tensors stay valid."""
@@ -220,12 +253,40 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         live = "_files", "_stream", "_plain", "_workers", "_iterator"
         return {**vars(self), **dict.fromkeys(live)}
 
+    def _context_for_a_copy(self) -> Any:
+        """Whoever builds a plain DataLoader from this one's attributes reads this one."""
+        if accelerate_is_copying():
+            self._report_copy()
+        return _CONTEXT.__get__(self)
+
+    multiprocessing_context = property(_context_for_a_copy, _CONTEXT.fset)
+
+    def _report_copy(self) -> None:
+        message = (
+            "Accelerate is replacing this loader with PyTorch's, which runs without the daemon. "
+            "Call stoker.torch.prepare(accelerator, ...) for accelerator.prepare(...), and "
+            "accelerator.register_for_checkpointing(loader) for skip_first_batches()"
+        )
+        lost = self.transform, self.dtype, self.output, self.truncated, self.targets, self._finish
+        usual = self.color == "rgb" and self.on_error == "raise" and not self.exif_orientation
+        readable = not holds_stoker_datasets(self.dataset)
+        if self.strict or not (usual and readable) or any(each is not None for each in lost):
+            raise UnsupportedError(message)
+        self._warn_once(message)
+
     # ---- Arguments ----
+
+    def _own_arguments(self) -> dict[str, Any]:
+        """Those that PyTorch lacks, for a loader like this one with another order."""
+        of_the_ranks = "distributed", "rank", "world_size"
+        return {name: getattr(self, name) for name in own_keywords() if name not in of_the_ranks}
 
     def _check_arguments(self, dataset: object) -> None:
         if self.memory_format not in LAYOUTS:
             wanted = "torch.contiguous_format or torch.channels_last"
             raise _arguments.wrong_type("memory_format", wanted, self.memory_format)
+        if self.output is not None and not callable(self.output):
+            raise _arguments.wrong_type("output", "a function of a stoker.torch.Batch", self.output)
         if len(set(map(is_stoker_dataset, leaves(dataset)))) > 1:
             raise ArgumentError("a ConcatDataset cannot mix Stoker's datasets with PyTorch's")
         if self.transform is None or is_stoker_steps(self.transform):
@@ -266,6 +327,17 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         rank, world_size = find_ranks(self.rank, self.world_size, (None, None))
         return ShardSampler(dataset, rank, world_size, shuffle, (self.seed or 0) % 2**63, self.pad)
 
+    def _agree(self, **facts: object) -> None:
+        if torch.distributed.get_world_size() == 1:
+            return
+        dataset: Any = self.dataset
+        facts = {
+            "the number of samples": len(dataset),
+            "the fingerprint of the dataset's relative names and labels": self._fingerprint(),
+            **facts,
+        }
+        self._order.seed = agree(facts, self.seed, self.generator)
+
     def _warn_once(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
@@ -284,6 +356,10 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         plan, order = make_plan(self), self._order
         if plan is not None:
             plan.place(find_device(self.device))
+        if self._last_epoch is None and (state := take_state_from_lightning(self)):
+            epoch = order.told_epoch()
+            self.load_state_dict(state)
+            order.set_epoch(state["epoch"] if epoch is None else epoch)
         cursor = order.begin()
         last_epoch, self._last_epoch = self._last_epoch, cursor.epoch
         if plan is None:
@@ -295,7 +371,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
                 "and augmentation; call sampler.set_epoch() before each epoch"
             )
         # DataLoader draws its workers' seed here. The same draws leave the sampler the same order.
-        if last_epoch is None or order.seed is None or not self.persistent_workers:
+        draws = not cursor.position and (last_epoch is None or not self.persistent_workers)
+        if draws or order.seed is None:
             drawn = torch.empty((), dtype=torch.int64).random_(generator=self.generator)
             order.seed = int(drawn) if order.seed is None else order.seed
         limit = max(2 * plan.files.listing.size(), _LEAST_CHUNK)
@@ -310,6 +387,13 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             stream = self._stream = Stream(plan, options)
         return stream
 
+    def _padded(self, ordinals: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Which of this rank's samples, by their number in the epoch, only level the ranks."""
+        shards = self._order.shards()
+        if shards is None:
+            return np.zeros(len(ordinals), np.bool_)
+        return np.asarray(ordinals * shards.world_size + shards.rank >= shards.samples)
+
 
 class _Iterator(Iterator[Any]):
     """Does nothing until its first next(), since frameworks make iterators that they never use."""
@@ -317,23 +401,44 @@ class _Iterator(Iterator[Any]):
     def __init__(self, loader: DataLoader) -> None:
         self._loader = loader
         self._pass: tuple[Cursor, _Pass] | None = None
+        self._describe: Describer | None = None
         self._over = False  # or a smaller batch size would bring back what drop_last left out
 
     def __len__(self) -> int:
         return len(self._loader)
 
     def __next__(self) -> Any:
+        if _is_compiling():  # the loop is inside torch.compile, which has nothing to gain here
+            return torch.compiler.disable(self._next)()  # type: ignore[no-untyped-call]
+        return self._next()
+
+    def _next(self) -> Any:
         if self._over:
             raise StopIteration
         if self._pass is None:
             self._pass = self._loader._begin()
-        cursor, batches = self._pass
+        loader, (cursor, steps) = self._loader, self._pass
+        (rank, world_size), position = loader._order.ranks(), cursor.position
         try:
-            return next(batches)
+            step = next(steps)
         except StopIteration:
             self._over = True
-            self._loader._order.finish(cursor)
+            loader._order.finish(cursor)
             raise
+        if loader._finish is not None:
+            seed = hash((loader._order.seed or 0, cursor.epoch, position, rank))
+            step.batch = loader._finish(step.batch, seed)
+        batch = step.batch
+        if loader.output is not None:
+            self._describe = self._describe or Describer(loader.dataset)
+            ordinals = np.arange(len(step.indices)) + len(range(rank, position, world_size))
+            batch = loader.output(self._describe(step, loader._padded(ordinals)))
+        return deliver(batch, steps.device, steps.pin)
+
+
+def own_keywords() -> list[str]:
+    parameters = inspect.signature(DataLoader.__init__).parameters.values()
+    return [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]
 
 
 def _torch_dtype(dtype: object) -> torch.dtype | None:

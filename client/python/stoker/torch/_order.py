@@ -10,30 +10,13 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from torch.utils.data import BatchSampler, DistributedSampler
+from torch.utils.data import BatchSampler
 
 from .. import _arguments
 from .._errors import ArgumentError
+from ._samplers import EpochNote, Shards, listen_for_epochs, nested
 
 STATE_VERSION = 1
-
-
-class ShardSampler(DistributedSampler[int]):
-    """The sampler of distributed=True. It advances its own epoch, and need not pad."""
-
-    def __init__(
-        self, dataset: Any, rank: int, world_size: int, shuffle: bool, seed: int, pad: bool
-    ) -> None:
-        super().__init__(dataset, world_size, rank, shuffle, seed)
-        self._length = self.num_samples if pad else len(range(rank, len(dataset), world_size))
-
-    def __len__(self) -> int:
-        return self._length
-
-    def __iter__(self) -> Iterator[int]:
-        indices = super().__iter__()
-        self.epoch += 1
-        return itertools.islice(indices, self._length)
 
 
 @dataclass
@@ -64,7 +47,7 @@ class Chunk:
 
 
 def _encode_rng(state: torch.Tensor) -> str:
-    return base64.b64encode(bytes(state.tolist())).decode()
+    return base64.b64encode(state.numpy().tobytes()).decode()
 
 
 def _decode_rng(state: Mapping[str, Any], key: str, like: torch.Generator) -> torch.Tensor | None:
@@ -87,10 +70,13 @@ class Order:
         self.batch_sampler: Iterable[Any] | None = loader.batch_sampler
         # The one that PyTorch has made of batch_size and drop_last, if it has.
         self.even: BatchSampler | None = None if loader.batch_size is None else loader.batch_sampler
-        inner = getattr(loader.batch_sampler, "sampler", None)
-        self._samplers: list[Any] = [loader.batch_sampler, inner, loader.sampler]
+        self._samplers: list[Any] = [*nested(loader.batch_sampler), loader.sampler]
+        self._sampler = getattr(loader.batch_sampler, "sampler", None)
+        self._note = listen_for_epochs(self._samplers, [self._sampler, loader.sampler])
+        self._notes_read = self._note.calls if self._note else 0
         self._given_ranks = rank, world_size
         self._generator: torch.Generator | None = self._find("generator", torch.Generator)
+        self._draws_from_torch = False  # the sampler has used torch's global generator
         self.seed = seed
         self._next = Cursor(0)  # where the next pass begins
         self._latest: Cursor | None = None  # of an unfinished pass
@@ -109,6 +95,12 @@ class Order:
         of_sampler = self._find("rank", int), self._find("num_replicas", int)
         return find_ranks(*self._given_ranks, of_sampler)
 
+    def shards_by_itself(self) -> bool:
+        return bool((self._find("num_replicas", int) or 1) > 1)
+
+    def shards(self) -> Shards | None:
+        return Shards.of(self._sampler, *self.ranks())
+
     def batch_size(self) -> int | None:
         """Of even batches. It may change during a pass."""
         return None if self.even is None else self.even.batch_size
@@ -125,21 +117,35 @@ class Order:
         if epoch != self._next.epoch:
             self._next = Cursor(epoch)
         for sampler in self._samplers:
-            if hasattr(sampler, "set_epoch"):
+            if hasattr(sampler, "set_epoch") and not isinstance(sampler.set_epoch, EpochNote):
                 sampler.set_epoch(epoch)
+        self._notes_read = self._note.calls if self._note else 0
+
+    def told_epoch(self) -> int | None:
+        """The one that a sampler has, or has been given since the last pass."""
+        if self._note and self._note.calls != self._notes_read:
+            return self._note.epoch
+        return self.sampler_epoch()
 
     def _upcoming(self) -> Cursor:
-        epoch = self.sampler_epoch()
+        epoch = self.told_epoch()
         return self._next if epoch in (None, self._next.epoch) else Cursor(epoch or 0)
 
     def begin(self) -> Cursor:
         cursor = self._latest = self._upcoming()
         self._next = Cursor(cursor.epoch + 1)
+        self._notes_read = self._note.calls if self._note else 0
         return cursor
 
     def advance(self, cursor: Cursor, positions: int) -> None:
         cursor.position += positions
         self._latest = cursor
+        if self.even is None or (shards := self.shards()) is None:
+            return
+        # Padding does not count, and a rank whose last batch is the shorter one is as far as any.
+        short = positions < self.even.batch_size * shards.world_size and not shards.level
+        if cursor.position + short * shards.world_size > shards.samples:
+            cursor.position = shards.samples
 
     def finish(self, cursor: Cursor) -> None:
         if self._latest is cursor:
@@ -152,7 +158,10 @@ class Order:
         """
         source, even = self.batch_sampler, self.even
         if even is not None:
-            source = BatchSampler(even.sampler, even.batch_size, drop_last=False)
+            indices, shards = even.sampler, self.shards()
+            if shards is not None and shards.level and cursor.position:
+                indices = shards.levelled(indices, cursor.position)
+            source = BatchSampler(indices, even.batch_size, drop_last=False)
         assert source is not None
         generator, replay = self.generator, cursor.order_rng
         before = generator.get_state()
@@ -166,13 +175,14 @@ class Order:
                 generator.set_state(before)  # the model draws from this one too
         if replay is None and not torch.equal(before, generator.get_state()):
             cursor.order_rng = before
+            self._draws_from_torch = generator is torch.default_generator
         while chunk.batches:
             yield chunk
             chunk = _read_chunk(batches, chunk.number + 1, chunk.end, limit)
 
     def save(self, fingerprint: str | None) -> dict[str, Any]:
         cursor = self._latest or self._next
-        if cursor is self._next and (self.sampler_epoch() or 0) > cursor.epoch:
+        if cursor is self._next and (self.told_epoch() or 0) > cursor.epoch:
             cursor = self._upcoming()
         state = {
             "version": STATE_VERSION,
@@ -183,8 +193,10 @@ class Order:
         }
         if cursor.order_rng is not None:
             state["order_rng"] = _encode_rng(cursor.order_rng)
-        elif self._generator is not None:
+        if self._generator is not None:
             state["generator"] = _encode_rng(self._generator.get_state())
+        elif self._draws_from_torch and self.ranks()[1] == 1:  # ranks keep theirs apart
+            state["torch_rng"] = _encode_rng(torch.get_rng_state())
         return state
 
     def load(self, state: Mapping[str, Any], fingerprint: str | None) -> None:
@@ -203,7 +215,11 @@ class Order:
             _decode_rng(state, "order_rng", self.generator),
         )
         generator_state = _decode_rng(state, "generator", self.generator)
+        torch_state = _decode_rng(state, "torch_rng", torch.default_generator)
 
+        if torch_state is not None and self._generator is None and self.ranks()[1] == 1:
+            torch.set_rng_state(torch_state)  # later epochs' orders come from it
+            self._draws_from_torch = True
         if generator_state is not None and self._generator is not None:
             self._generator.set_state(generator_state)
         self.seed, self._next = seed, cursor

@@ -58,6 +58,12 @@ def _locate(dataset: Any, starts: dict[int, int]) -> Indices:
     return np.arange(len(dataset)) + starts[id(dataset)]
 
 
+def places_of(dataset: Any) -> Indices:
+    """The same, for leaves that have not been listed."""
+    found = leaves(dataset)
+    return _locate(dataset, dict(zip(map(id, found), np.cumsum([0, *map(len, found)]).tolist())))
+
+
 class Parts:
     """A dataset's samples at one moment. What has not changed since `previous` is reused."""
 

@@ -17,8 +17,8 @@ from .._loader import pass_numbers
 from .._tensor import Tensor
 from ._buckets import batch_notes
 from ._order import Chunk, Cursor, Order, Route
+from ._output import Step
 from ._plan import Plan
-from ._tensors import deliver
 
 # A pass's later chunks get seeds of their own, so that their random steps do not repeat.
 CHUNK_SEED_STEP = 0x9E3779B97F4A7C15
@@ -139,15 +139,16 @@ class DaemonPass:
         self._plan = plan
         self._cursor = cursor
         self._batches = batches
-        self._pin = loader.pin_memory and torch.cuda.is_available()
+        self.device = plan.device
+        self.pin = loader.pin_memory and torch.cuda.is_available()
 
-    def __next__(self) -> Any:
+    def __next__(self) -> Step:
         batch, plan = next(self._batches), self._plan
         self._loader._order.advance(self._cursor, self._batches.position - self._cursor.position)
         listed = isinstance(batch.images, list)
         images = list(map(self._images, batch.images)) if listed else self._images(batch.images)
         notes = [] if batch.conditioning is None else [batch_notes(plan.files, batch)]
-        return deliver([images, plan.batch_targets(batch), *notes], self._plan.device, self._pin)
+        return Step([images, plan.batch_targets(batch), *notes], batch.indices, batch.valid)
 
     def _images(self, lent: Tensor) -> torch.Tensor:
         images, plan = from_dlpack(lent), self._plan

@@ -10,8 +10,9 @@ import torch.utils.data
 
 from ._datasets import PillowDataset
 from ._order import Cursor, Order, Route
+from ._output import Step
 from ._parts import holds_stoker_datasets, replace_leaves
-from ._tensors import deliver, find_device, restyle
+from ._tensors import find_device, restyle
 
 # What the plain DataLoader takes over. Older PyTorch lacks the last.
 _WORKER_ARGUMENTS = (
@@ -66,9 +67,9 @@ def _open(loader: Any, batches: Iterator[list[Any]], **changes: Any) -> Iterator
 
 
 def _remaining(
-    order: Order, cursor: Cursor, limit: int, positions: deque[int]
+    order: Order, cursor: Cursor, limit: int, sent: deque[list[Any]]
 ) -> Iterator[list[Any]]:
-    """The batches after the cursor. Notes in `positions` how far each will move it."""
+    """The batches after the cursor. Notes each in `sent`."""
     rank, world_size = order.ranks()
     skip = len(range(rank, cursor.position, world_size))
     for chunk in order.chunks(cursor, limit):
@@ -76,19 +77,19 @@ def _remaining(
             if skip and skip >= len(batch):
                 skip -= len(batch)
                 continue
-            positions.append((len(batch) - skip) * world_size)
+            sent.append(batch[skip:])
             yield batch[skip:]
             skip = 0
 
 
 def _remaining_even(
-    order: Order, route: Route, position: int, positions: deque[int]
+    order: Order, route: Route, position: int, sent: deque[list[Any]]
 ) -> Iterator[list[Any]]:
     """The same for batches of the loader's own batch size."""
     done = route.count(position)
     while batch := route.take(done, order.batch_size() or 0):
         done += len(batch)
-        positions.append(len(batch) * route.world_size)
+        sent.append(batch)
         yield batch
 
 
@@ -99,37 +100,45 @@ class TorchPass:
         self._loader = loader
         self._order = order
         self._cursor = cursor
-        self._device = find_device(loader.device)
-        self._positions: deque[int] = deque()
+        self.device = find_device(loader.device)
+        self.pin = False  # PyTorch sees to that
+        self._sent: deque[list[Any]] = deque()
         self._route = Route(order, cursor, limit)
         self._batch_size = order.batch_size()  # of what the workers have been sent
+        changes = {"generator": self._spare_generator()} if cursor.position else {}
         if order.even is None:
-            self._batches = _open(loader, _remaining(order, cursor, limit, self._positions))
+            self._batches = _open(loader, _remaining(order, cursor, limit, self._sent), **changes)
         else:
-            self._open_even()
+            self._open_even(**changes)
 
     def _open_even(self, **changes: Any) -> None:
-        self._batch_size, self._positions = self._order.batch_size(), deque()
-        batches = _remaining_even(self._order, self._route, self._cursor.position, self._positions)
+        self._batch_size, self._sent = self._order.batch_size(), deque()
+        batches = _remaining_even(self._order, self._route, self._cursor.position, self._sent)
         self._batches = _open(self._loader, batches, **changes)
+
+    def _spare_generator(self) -> torch.Generator:
+        """Seeds workers in mid-epoch, where an unbroken pass draws nothing from the loader's."""
+        order, cursor = self._order, self._cursor
+        seed = hash((order.generator.initial_seed(), cursor.epoch, cursor.position))
+        return torch.Generator().manual_seed(seed)
 
     def _follow_batch_size(self) -> None:
         """Takes back what the workers have been sent, if the cursor tells what that is."""
-        loader, cursor = self._loader, self._cursor
+        loader = self._loader
         if not loader.num_workers or not getattr(loader, "in_order", True):
             return
         if not isinstance(loader.dataset, torch.utils.data.IterableDataset):
-            # New workers need new seeds, and a draw from the sampler's generator would move it.
-            seed = hash((self._order.generator.initial_seed(), cursor.epoch, cursor.position))
             self._batches = iter(())
-            self._open_even(generator=torch.Generator().manual_seed(seed))
+            self._open_even(generator=self._spare_generator())
 
-    def __next__(self) -> Any:
+    def __next__(self) -> Step:
         if self._batch_size != self._order.batch_size():
             self._follow_batch_size()
         try:
             batch = restyle(next(self._batches), self._loader.dtype, self._loader.memory_format)
-            return deliver(batch, self._device)
+            return Step(batch, self._sent[0] if self._sent else ())
         finally:  # PyTorch also moves on from a batch that raises
-            if self._positions:
-                self._order.advance(self._cursor, self._positions.popleft())
+            if self._sent:
+                self._order.advance(
+                    self._cursor, len(self._sent.popleft()) * self._route.world_size
+                )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.utils.data import SubsetRandomSampler, default_collate
+from torch.utils.data import IterableDataset, SubsetRandomSampler, default_collate
 
 from .. import _arguments, _native, ops
 from .._batch import Batch
@@ -99,10 +99,20 @@ def make_plan(loader: Any) -> Plan | None:
     ]:
         if differs:
             raise UnsupportedError(f"{name}= needs the daemon, but {message}")
+    if loader.output is not None and not _tells_indices(loader):
+        raise UnsupportedError(
+            "output= needs the indices of each batch, which PyTorch does not tell with an "
+            "IterableDataset, batch_size=None or in_order=False"
+        )
     if loader.on_error != "raise":
         message += f". Until then on_error={loader.on_error!r} has no effect"
     loader._warn_once(f"PyTorch is running this loader, without the daemon, because {message}")
     return None
+
+
+def _tells_indices(loader: Any) -> bool:
+    iterable = isinstance(loader.dataset, IterableDataset)
+    return not iterable and loader.batch_sampler is not None and getattr(loader, "in_order", True)
 
 
 def _needs_daemon(loader: Any, leaf: Any) -> bool:

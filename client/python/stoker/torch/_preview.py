@@ -52,7 +52,7 @@ def _views(image: Any) -> list[NDArray[Any]]:
     return [(image.permute(1, 2, 0) if image.shape[0] in (1, 3) else image).numpy()]
 
 
-def view(loader: Any, count: int, epoch: int) -> Viewer:
+def view(loader: Any, kind: Any, count: int, epoch: int) -> Viewer:
     seed = loader._order.seed or 0
     indices = choose(len(loader.dataset), count, seed, epoch)
     options = {name: getattr(loader, name) for name in _KEPT}
@@ -60,7 +60,7 @@ def view(loader: Any, count: int, epoch: int) -> Viewer:
         plan = make_plan(loader)
         mixes = plan is not None and plan.soft_labels is not None
         options.update(seed=seed, sampler=indices, collate_fn=None if mixes else list)
-        with type(loader)(loader.dataset, len(indices), **options) as twin:
+        with kind(loader.dataset, len(indices), **options) as twin:
             twin.set_epoch(epoch)
             batch = next(iter(twin))
     known = plan.transform if plan is not None and not plan.rest else None

@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 import torch.utils.data
 
 from ._jobs import Outgoing, Parcel, next_job
 from ._order import Cursor
+from ._output import Step
 from ._passes import Batches
 from ._plain import Feed, worker_arguments
 from ._plan import Plan
 from ._samples import Finisher, generators_kept
-from ._tensors import deliver
 
 
 def _regroup(batch: Any) -> Any:
@@ -70,7 +71,7 @@ class _Work(torch.utils.data.Dataset[Any]):
         if isinstance(index, int):
             return index
         job = index.open()
-        return [job.position, self._finisher.finish(job)]
+        return [job.position, job.indices, job.valid, self._finisher.finish(job)]
 
     def __len__(self) -> int:
         return len(self._dataset)
@@ -115,20 +116,23 @@ class PythonPass:
         self._in_workers = loader.num_workers and (
             plan.rest or not _only_regroups(loader.collate_fn)
         )
+        self.device = plan.device
+        self.pin = self._pin and not self._in_workers
         self._jobs = _Jobs(batches, plan)
         self._results: Iterator[Any] | None = None
         self._healthy = True
         self._batch_size = loader._order.batch_size()  # of the jobs that the workers have
 
-    def __next__(self) -> Any:
-        position, batch = self._from_workers() if self._in_workers else self._from_here()
+    def __next__(self) -> Step:
+        made = self._from_workers() if self._in_workers else self._from_here()
+        position, indices, valid, batch = made
         self._loader._order.advance(self._cursor, position - self._cursor.position)
-        return deliver(batch, self._plan.device, self._pin and not self._in_workers)
+        return Step(batch, indices, np.array(valid))
 
-    def _from_here(self) -> tuple[int, Any]:
+    def _from_here(self) -> Any:
         job = next_job(self._batches, self._plan)
         with generators_kept():
-            return job.position, self._finisher.finish(job)
+            return job.position, job.indices, job.valid, self._finisher.finish(job)
 
     def _from_workers(self) -> Any:
         if self._batch_size != self._loader._order.batch_size():

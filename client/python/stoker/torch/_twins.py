@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
 import os
 from collections.abc import Generator, Sized
 from typing import Any
@@ -69,9 +68,7 @@ def _of_data_loader(loader: Any, **order: Any) -> Any:
     options = {**worker_arguments(loader), **order, "generator": torch.Generator()}
     if not isinstance(loader, DataLoader):
         return torch.utils.data.DataLoader(loader.dataset, **options)
-    for name, parameter in inspect.signature(DataLoader.__init__).parameters.items():
-        if parameter.kind is parameter.KEYWORD_ONLY and name not in _OF_THE_RANKS:
-            options[name] = getattr(loader, name)
-    twin = DataLoader(loader.dataset, **options)
+    twin = DataLoader(loader.dataset, **options, **loader._own_arguments())
+    twin._finish = loader._finish
     twin._warned = loader._warned
     return twin
