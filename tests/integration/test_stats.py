@@ -148,10 +148,10 @@ def test_a_slow_gpu(gpus, large):
     def trainer():
         dataset = stoker.ImageFolder(large)
         options = {"device": "cuda:0", "compute": "cpu"}
-        with stoker.Loader(dataset, [ops.CenterCrop(8)], batch_size=1, **options) as loader:
-            for _ in itertools.islice(loader, 30):
+        with stoker.Loader(dataset, [ops.CenterCrop(8)], batch_size=16, **options) as loader:
+            for _ in itertools.chain(loader, loader):  # several rings, which may come in bursts
                 pass
             return loader.stats()
 
     stats = gpus.run(trainer)
-    assert stats["limited_by"] == "gpu", stats
+    assert stats["limited_by"] == "gpu", str(stats)
