@@ -4,27 +4,26 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import dataclasses
-import importlib.metadata
 import json
-import os
 import platform
 import re
 import signal
-import statistics
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
+import chart
 import contenders
-import recipes
-import referee
+import pixels
+import race
+import results
+import tables
 import workloads
-from contenders import Contender, Job
+from contenders import BUILDS, CORES, STOKERS, Contender
+from workloads import WORKLOADS
 
-CORES = len(os.sched_getaffinity(0))
-PEERS = {peer.name: peer for peer in contenders.peers(CORES)}
-USUAL_PEERS = ["textbook", "tuned"]
+NAMES = [*(peer.name for peer in contenders.peers()), *STOKERS]
 
 
 def at_least(least: int):
@@ -46,187 +45,158 @@ def some_of(*choices: str):
     return names
 
 
-def parse_arguments() -> argparse.Namespace:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__, allow_abbrev=False)
+    source = parser.add_mutually_exclusive_group(required=True).add_argument
+    source("folder", type=Path, nargs="?", help="JPEGs, at any depth")
+    source("--draw", type=Path, nargs="+", metavar="JSON", help="join and show earlier runs")
     add = parser.add_argument
-    add("folder", type=Path, help="JPEGs, at any depth")
-    add("--recipe", choices=recipes.RECIPES, default="train", help="default: train")
-    add("--images", choices=workloads.IMAGES, default="photos", help="default: photos, as they are")
-    add("--files", type=at_least(1), help="copies to make (default: by --images and the cores)")
-    add("--batch-size", type=at_least(1), help="default: by --images")
-    add("--rounds", type=at_least(1), default=5, help="new starts of each loader (default: 5)")
+    add(
+        "--workloads",
+        type=some_of(*WORKLOADS),
+        default=workloads.USUAL,
+        help=f"of {', '.join(WORKLOADS)} (default: all but jitter)",
+    )
+    add(
+        "--contenders",
+        type=some_of(*NAMES),
+        default=NAMES,
+        help=f"of {', '.join(NAMES)} (default: all)",
+    )
+    add("--rounds", type=at_least(1), default=1, help="new starts of each loader (default: 1)")
     add("--epochs", type=at_least(2), default=2, help="per round, the first included (default: 2)")
-    add("--peers", type=some_of(*PEERS), default=USUAL_PEERS, help="default: textbook,tuned")
+    add("--scale", type=at_least(1), default=1, help="times the usual number of files (default: 1)")
+    add("--files", type=at_least(1), help="exactly so many, rounded up to whole batches")
+    add("--batch-size", type=at_least(1), help="default: by workload")
+    add("--tune", action="store_true", help="first try each peer with several numbers of workers")
+    add("--no-pixels", action="store_true", help="do not compare pixels with torchvision's")
     add("--compilers", type=some_of("gcc", "clang"), default=["gcc"], help="gcc (default),clang")
     add(
         "--variant",
         action="append",
-        default=[""],
+        default=[],
         metavar="SETTINGS",
         help="also race Stoker with these Loader keywords and daemon flags, such as "
         "decode=fast,stokerd.simd=avx2; may be repeated",
     )
-    add("--no-tuning", action="store_true", help="take each peer's first settings without trials")
+    add(
+        "--patience",
+        type=at_least(1),
+        default=120,
+        metavar="SECONDS",
+        help="for a start or an epoch (default: 120)",
+    )
     add("--tmpfs", type=Path, default=Path("/dev/shm"), help="for the copies (default: /dev/shm)")
-    add("--json", type=Path, metavar="FILE", help="also write every measurement here")
-    add("--print-compilers", action="store_true", help=argparse.SUPPRESS)
+    add("--json", type=Path, metavar="FILE", help="default: build/bench.json, or none with --draw")
+    add(
+        "--chart",
+        type=Path,
+        default=BUILDS / "bench.svg",
+        metavar="FILE",
+        help="default: build/bench.svg",
+    )
+    add("--print-needs", action="store_true", help=argparse.SUPPRESS)
+    return parser
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = make_parser()
     arguments = parser.parse_args()
-    if not arguments.folder.is_dir():
-        parser.error(f"{arguments.folder} is not a folder")
-    if arguments.json and not arguments.json.parent.is_dir():
-        parser.error(f"{arguments.json.parent} is not a folder")
-    if not arguments.compilers and not arguments.peers:
+    if arguments.folder:
+        arguments.json = arguments.json or BUILDS / "bench.json"
+    outputs = [path.parent for path in (arguments.json, arguments.chart) if path]
+    for folder in filter(None, [arguments.folder, arguments.tmpfs, *outputs]):
+        if not folder.is_dir():
+            parser.error(f"{folder} is not a folder")
+    if not choose_field(arguments):
         parser.error("there is nothing to race")
     return arguments
 
 
-def progress(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
-
-
-def make_job(arguments: argparse.Namespace, scratch: Path) -> tuple[Job, int]:
-    """Also returns the size of its files in bytes."""
-    photos = workloads.find_photos(arguments.folder)
-    if not photos:
-        sys.exit(f"bench: there are no JPEGs in {arguments.folder}")
-    images = workloads.IMAGES[arguments.images]
-    files = arguments.files or images.files_per_core * CORES
-    progress(f"Making {files:,} files in {scratch}")
-    size = workloads.copy_into_classes(images.originals(photos, scratch), files, scratch / "data")
-    batch_size = arguments.batch_size or images.batch_size
-    return Job(str(scratch / "data"), files, arguments.recipe, batch_size), size
-
-
-def fastest_settings(contender: Contender, job: Job) -> dict:
-    def speed(settings: dict) -> float:
-        with referee.enter(contender, settings, job) as runner:
-            best = max(runner.epoch().images_per_second for _ in range(2))
-        shown = {name: value for name, value in settings.items() if name != "environment"}
-        progress(f"Trying {contender.name} with {shown}: {best:,.0f} images/s")
-        return best
-
-    candidates = contender.candidates
-    return max(candidates, key=speed) if len(candidates) > 1 else candidates[0]
-
-
-def race(field: list[Contender], job: Job, arguments: argparse.Namespace) -> dict[str, dict]:
-    """For each contender its settings, and its `first` and `later` epochs."""
-    results = {}
-    for each in field:
-        settings = each.candidates[0] if arguments.no_tuning else fastest_settings(each, job)
-        results[each.name] = {"settings": settings, "first": [], "later": []}
-    for number in range(arguments.rounds):
-        turn = number % len(field)  # so that none always follows the same one
-        with contextlib.ExitStack() as stack:
-            runners = {
-                each.name: stack.enter_context(
-                    referee.enter(each, results[each.name]["settings"], job)
-                )
-                for each in field[turn:] + field[:turn]
-            }
-            for kind in ["first"] + ["later"] * (arguments.epochs - 1):
-                epochs = {name: runner.epoch() for name, runner in runners.items()}
-                for name, epoch in epochs.items():
-                    results[name][kind].append(dataclasses.asdict(epoch))
-                speeds = [f"{name} {epochs[name].images_per_second:,.0f}" for name in results]
-                progress(f"Round {number + 1}, {kind} epoch: {', '.join(speeds)}")
-    return results
-
-
-def summarise(results: dict[str, dict], peers: list[str]) -> list[dict]:
-    """A row per contender and kind of epoch. Every ratio is to a peer's later epochs."""
-
-    def median(epochs: list[dict], what: str = "images_per_second") -> float:
-        return statistics.median(epoch[what] for epoch in epochs)
-
-    return [
-        {
-            "name": name,
-            "epoch": kind,
-            "dtype": epochs[0]["dtype"],
-            "median": median(epochs),
-            "least": min(epoch["images_per_second"] for epoch in epochs),
-            "most": max(epoch["images_per_second"] for epoch in epochs),
-            "cpu_us_per_image": median(epochs, "cpu_us_per_image"),
-            "ratios": {peer: median(epochs) / median(results[peer]["later"]) for peer in peers},
-        }
-        for name, result in results.items()
-        for kind, epochs in (("first", result["first"]), ("later", result["later"]))
+def choose_field(arguments: argparse.Namespace, trainers: int = 1) -> list[Contender]:
+    variants = [STOKERS[name] for name in arguments.contenders if name in STOKERS]
+    return [peer for peer in contenders.peers(trainers) if peer.name in arguments.contenders] + [
+        contenders.stoker_variant(compiler, variant)
+        for compiler in arguments.compilers
+        for variant in dict.fromkeys(variants + arguments.variant)
     ]
+
+
+def needs(arguments: argparse.Namespace) -> list[str]:
+    """The compilers and environments that .ci/bench.sh has to provide."""
+    field = [] if arguments.draw else choose_field(arguments)
+    compilers = arguments.compilers if any(each.is_stoker for each in field) else []
+    return compilers + sorted({each.environment for each in field} - {""})
 
 
 def describe_machine() -> dict:
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    return {
-        "cpu": model[1] if model else platform.machine(),
-        "cores": CORES,
-        "kernel": platform.release(),
-        "versions": {
-            name: importlib.metadata.version(name)
-            for name in ("torch", "torchvision", "pillow", "albumentations")
-        },
-    }
+    cpu = model[1] if model else platform.machine()
+    return {"cpu": cpu, "cores": CORES, "kernel": platform.release()}
 
 
-def print_report(report: dict) -> None:
-    machine, work, rows = report["machine"], report["workload"], report["summary"]
-    versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
-    print(f"\n{machine['cpu']}, {machine['cores']} cores; {versions}")
-    print(
-        f"{work['recipe']} recipe, {work['images']}: {work['files']:,} files of "
-        f"{work['bytes'] / work['files'] / 1000:,.0f} KB, batches of {work['batch_size']}, "
-        f"{work['rounds']} rounds\n"
-    )
-    table = [["Loader", "Epoch", "Output", "Images/s", "Range", "CPU us/image", "Cores busy"]]
-    table[0] += [f"x {peer}" for peer in rows[0]["ratios"]]
-    for row in rows:
-        cells = [row["name"], row["epoch"], row["dtype"], f"{row['median']:,.0f}"]
-        cells += [f"{row['least']:,.0f}-{row['most']:,.0f}", f"{row['cpu_us_per_image']:,.0f}"]
-        cells += [f"{row['median'] * row['cpu_us_per_image'] / 1e6:.2f}"]
-        table.append(cells + [f"{ratio:.2f}" for ratio in row["ratios"].values()])
-    widths = [max(map(len, column)) for column in zip(*table)]
-    table.insert(1, ["-" * width for width in widths])
-    aligners = [str.ljust] * 3 + [str.rjust] * (len(widths) - 3)
-    for cells in table:
-        print("|", " | ".join(align(*pair) for align, *pair in zip(aligners, cells, widths)), "|")
+@contextlib.contextmanager
+def scratch_folder(arguments: argparse.Namespace) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="stoker-bench-", dir=arguments.tmpfs) as scratch:
+        yield Path(scratch).resolve()
+
+
+def run_workload(name: str, photos: list[Path], arguments: argparse.Namespace) -> dict:
+    workload = WORKLOADS[name]
+    files = arguments.files or workload.files_per_core * CORES * arguments.scale
+    batch_size = arguments.batch_size or workload.batch_size
+    rules = race.Rules(arguments.rounds, arguments.epochs, arguments.tune, arguments.patience)
+    race.progress(f"==> {workload.title}")
+    with scratch_folder(arguments) as scratch:
+        job, size = race.make_job(workload, photos, files, batch_size, scratch)
+        raced = race.race(choose_field(arguments, workload.trainers), name, job, rules)
+    shape = {"files": job.files, "bytes": size, "batch_size": batch_size}
+    return {"title": workload.title, **shape, "contenders": raced}
+
+
+def save(run: dict, arguments: argparse.Namespace) -> None:
+    if arguments.json:
+        arguments.json.write_text(json.dumps(run, indent=1) + "\n")
+    arguments.chart.write_text(chart.draw(run))
+
+
+def run_all(arguments: argparse.Namespace) -> dict:
+    if not (photos := workloads.find_photos(arguments.folder)):
+        sys.exit(f"bench: there are no JPEGs in {arguments.folder}")
+    run = {"machine": describe_machine(), "workloads": {}, "pixels": {}}
+    for name in arguments.workloads:
+        run["workloads"][name] = run_workload(name, photos, arguments)
+        save(run, arguments)  # so that an interrupted run leaves what it finished
+    if not arguments.no_pixels:
+        race.progress("==> Pixels")
+        with scratch_folder(arguments) as scratch:
+            run["pixels"] = pixels.compare(
+                choose_field(arguments), photos, scratch, arguments.patience
+            )
+    return run
 
 
 def main() -> None:
     arguments = parse_arguments()
-    if arguments.print_compilers:
-        print(*arguments.compilers)
+    if arguments.print_needs:
+        print(*needs(arguments))
         return
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the copies are removed
-    field = [PEERS[name] for name in arguments.peers] + [
-        contenders.stoker_variant(compiler, variant)
-        for compiler in arguments.compilers
-        for variant in dict.fromkeys(arguments.variant)
-    ]
-    with tempfile.TemporaryDirectory(prefix="stoker-bench-", dir=arguments.tmpfs) as scratch:
-        job, size = make_job(arguments, Path(scratch).resolve())
-        results = race(field, job, arguments)
-    report = {
-        "machine": describe_machine(),
-        "workload": {
-            "recipe": job.recipe,
-            "images": arguments.images,
-            "files": job.files,
-            "bytes": size,
-            "batch_size": job.batch_size,
-            "rounds": arguments.rounds,
-        },
-        "summary": summarise(results, arguments.peers),
-        "results": results,
-    }
-    print_report(report)
-    if arguments.json:
-        arguments.json.write_text(json.dumps(report, indent=2) + "\n")
+    run = results.join(arguments.draw) if arguments.draw else run_all(arguments)
+    save(run, arguments)
+    tables.print_run(run)
+    race.progress(
+        f"\nWrote {' and '.join(map(str, filter(None, [arguments.json, arguments.chart])))}"
+    )
+    for workload in run["workloads"].values():
+        if any(each["stoker"] and "failed" in each for each in workload["contenders"].values()):
+            sys.exit(f"bench: Stoker failed on {workload['title']}")
 
 
 if __name__ == "__main__":
     try:
         main()
-    except (referee.ContenderError, OSError) as error:
+    except (OSError, ValueError) as error:
         sys.exit(f"bench: {error}")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +10,8 @@ from dataclasses import dataclass
 from PIL import ImageFilter
 
 SIDE = 224
+DIFFUSION_SIDE = 512
+CIFAR_SIDE, CIFAR_PADDING = 32, 4
 NORMALIZE = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 JITTER = (0.4, 0.4, 0.4, 0.1)
 BLUR_TAPS = 9  # DINOv2's, for torchvision's blur
@@ -31,6 +34,24 @@ class Recipe:
 
 def pillow_blur(radii):
     return lambda image: image.filter(ImageFilter.GaussianBlur(random.uniform(*radii)))
+
+
+def crop_box(width: int, height: int, scale=(0.08, 1)) -> tuple[int, int, int, int]:
+    """RandomResizedCrop's left, top, width and height, for libraries that only crop as told."""
+    for _ in range(10):
+        area = width * height * random.uniform(*scale)
+        ratio = (4 / 3) ** random.uniform(-1, 1)
+        across, down = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
+        if 0 < across <= width and 0 < down <= height:
+            return random.randint(0, width - across), random.randint(0, height - down), across, down
+    across, down = min(width, round(height * 4 / 3)), min(height, round(width * 4 / 3))
+    return (width - across) // 2, (height - down) // 2, across, down
+
+
+def centre_box(width: int, height: int, shorter: int, side: int) -> tuple[int, int, int, int]:
+    """The width and height after Resize(shorter), and the left and top of CenterCrop(side)."""
+    across, down = (length * shorter // min(width, height) for length in (width, height))
+    return across, down, round((across - side) / 2), round((down - side) / 2)
 
 
 def cropped(library):
@@ -95,6 +116,24 @@ def dino_by_opencv(a):
     ]
 
 
+def diffusion(library, _):
+    side = DIFFUSION_SIDE
+    return [[library.Resize(side), library.CenterCrop(side), library.RandomHorizontalFlip()]]
+
+
+def diffusion_by_opencv(a):
+    side = DIFFUSION_SIDE
+    return [[a.SmallestMaxSize(side), a.CenterCrop(side, side), a.HorizontalFlip()]]
+
+
+def cifar(library, _):
+    return [[library.RandomCrop(CIFAR_SIDE, CIFAR_PADDING), library.RandomHorizontalFlip()]]
+
+
+def cifar_by_opencv(a):
+    return [[a.Pad(CIFAR_PADDING), a.RandomCrop(CIFAR_SIDE, CIFAR_SIDE), a.HorizontalFlip()]]
+
+
 RECIPES = {
     "train": Recipe(lambda library, _: [cropped(library)], lambda a: [cropped_by_opencv(a)]),
     "val": Recipe(
@@ -111,4 +150,12 @@ RECIPES = {
         lambda a: [[*cropped_by_opencv(a), a.ColorJitter(*JITTER, p=1)]],
     ),
     "dino": Recipe(dino, dino_by_opencv, tuple(side for side, *_ in DINO_VIEWS)),
+    "diffusion": Recipe(diffusion, diffusion_by_opencv, (DIFFUSION_SIDE,)),
+    "cifar": Recipe(cifar, cifar_by_opencv, (CIFAR_SIDE,)),
+    # Only to compare the pixels of a loader that lacks the steps of "val".
+    "squash": Recipe(
+        lambda library, _: [[library.Resize((SIDE, SIDE))]],
+        lambda a: [[a.Resize(SIDE, SIDE)]],
+        shuffle=False,
+    ),
 }
