@@ -147,7 +147,7 @@ static int open_in_folder(const char *name, int flags)
     return open(path, flags | O_CREAT | O_CLOEXEC, 0600);
 }
 
-static void report_what_is_open(void)
+static void report_what_is_open(FILE *maps)
 {
     char path[32], text[PATH_MAX];
     for (int fd = STDERR_FILENO + 1; fd < 256; fd++) {
@@ -158,13 +158,11 @@ static void report_what_is_open(void)
         if (length > 0 && fd != report_fd)
             report("open", text, NULL, 0);
     }
-    FILE *maps = fopen("/proc/self/maps", "re");
     while (fgets(text, sizeof(text), maps)) {
         text[strcspn(text, "\n")] = 0;
         if (strstr(text, "/memfd:"))
             report("open", strchr(text, '/'), NULL, 0);
     }
-    fclose(maps);
 }
 
 static int run_main(int argc, char **argv, char **environment)
@@ -182,12 +180,13 @@ static int run_main(int argc, char **argv, char **environment)
         abort();
     close(fd);
     sigaction(SIGSEGV, &(struct sigaction){.sa_handler = on_crash, .sa_flags = SA_RESETHAND}, NULL);
+    FILE *maps = fopen("/proc/self/maps", "re"); /* which Landlock may close later */
     trap_system_calls();
     armed = one_in > 0;
     int status = real_main(argc, argv, environment);
     armed = false;
     report_live_blocks();
-    report_what_is_open();
+    report_what_is_open(maps);
     return status;
 }
 

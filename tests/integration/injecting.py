@@ -113,6 +113,8 @@ class Campaign:
     def serve(self, outcome, arguments, flags, one_in):
         cache = self.folder / "cache"
         shutil.rmtree(cache, ignore_errors=True)
+        for note in self.folder.glob("socket.*"):  # or a crash would be held against a file
+            note.unlink()
         popen = {"env": self.environment("daemon", one_in)}
         try:
             daemon = helpers.Daemon(os.environ["STOKER_SOCKET"], cache, popen=popen, **flags)
@@ -146,6 +148,8 @@ class Campaign:
 
     def judge(self, outcome, clean, frames):
         trouble = list(outcome.trouble)
+        if " is not served: " in outcome.errors:  # a root that fails at the start stays closed
+            trouble = [each for each in trouble if each != "the trainer ended with 1"]
         leaks = {} if trouble or outcome.refused else outcome.leftovers() - clean.leftovers()
         if library := library_at_fault(outcome, frames, leaks):
             self.excused[f"{'leaks' if leaks else 'crashes'} in {library}"] += 1

@@ -5,6 +5,7 @@ median of the last four is compared with that of the four before them.
 """
 
 import argparse
+import contextlib
 import multiprocessing
 import os
 import random
@@ -29,6 +30,15 @@ MIB = 1 << 20
 ALLOWED = {"memory": MIB // 4, "descriptors": 0, "mappings": 8, "threads": 0}
 
 
+def count_threads(process: Path) -> int:
+    """Less io_uring's, which the kernel starts and ends as it sees fit."""
+    count = 0
+    for name in process.glob("task/*/comm"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            count += not name.read_text().startswith("iou-")
+    return count
+
+
 def measure(daemon: helpers.Daemon) -> dict[str, int]:
     def memory_at_rest() -> object:
         status = daemon.status()
@@ -43,7 +53,7 @@ def measure(daemon: helpers.Daemon) -> dict[str, int]:
         "memory": resident - caches,
         "descriptors": len(daemon.descriptors()),
         "mappings": len((process / "maps").read_text().splitlines()),
-        "threads": int(status["Threads"]),
+        "threads": count_threads(process),
     }
 
 
