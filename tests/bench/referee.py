@@ -106,6 +106,8 @@ class Runner:
 
         def look() -> None:
             began = time.monotonic()
+            if pauses and began < pauses[-1][0] + 8 * pauses[-1][1]:
+                return  # or most of the run could go on looking
             self._signal(signal.SIGSTOP)
             sizes.append(self.memory())
             pauses.append((began, time.monotonic() - began))

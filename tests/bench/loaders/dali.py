@@ -26,11 +26,15 @@ def cropped(data):
         random_area=(0.08, 1),
         random_aspect_ratio=RATIOS,
     )
-    return flipped(fn.resize(images, size=(SIDE, SIDE)))
+    return fn.resize_crop_mirror(images, size=(SIDE, SIDE), mirror=fn.random.coin_flip())
 
 
-def centred(data, shorter, side):
-    return fn.crop(fn.resize(decoded(data), resize_shorter=shorter), crop=(side, side))
+def centred(data, shorter, side, mirror=0):
+    """Resizes only what the crop keeps, and rounds as nearly like torchvision as it can."""
+    options = {"rounding": "truncate", "subpixel_scale": False, "mirror": mirror}
+    return fn.resize_crop_mirror(
+        decoded(data), resize_shorter=shorter, crop=(side, side), **options
+    )
 
 
 def shifted(data):
@@ -77,7 +81,7 @@ def views(recipe, data):
     if recipe == "val":
         return [centred(data, 256, SIDE)]
     if recipe == "diffusion":
-        return [flipped(centred(data, DIFFUSION_SIDE, DIFFUSION_SIDE))]
+        return [centred(data, DIFFUSION_SIDE, DIFFUSION_SIDE, fn.random.coin_flip())]
     if recipe == "cifar":
         return [shifted(data)]
     if recipe == "jitter":
