@@ -1,20 +1,34 @@
-# ./run test [STAGE]... [PYTEST ARGUMENT]...
+# ./run test [--all] [STAGE]... [PYTEST ARGUMENT]...
 # With arguments for pytest, only pytest runs, by default in the release stage.
 # shellcheck shell=bash disable=SC2154 # see common.sh
 
-all_stages=(release asan tsan clang plain)
+usual_stages=(release asan tsan clang plain)
+all_stages=("${usual_stages[@]}" arm)
 # The release build compiles the kernels for every card, and the others for one.
 sanitized=("${strict[@]}" -Dgpu_architectures=90 -Doptimization=1 -Ddebug=false -Dc_args=-g1)
 
-threaded=(
-    buffers caches check determinism gpu_compute index ops_mixing
-    restart sharing slow_mounts trainers webdataset
+# The sanitizers are slow, so without --all they get only the tests where they find the most.
+for_asan=(
+    bad_input buffers config formats image_folder ops_structure protocol restart service
+    shared_roots shared_users targets webdataset
+)
+for_tsan=(determinism restart shared_users sharing slow_mounts)
+more_for_tsan=(
+    buffers caches check gpu_compute index nuisances ops_mixing stats trainers webdataset
 )
 
 export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1${UBSAN_OPTIONS:+:$UBSAN_OPTIONS}
 # A daemon that is stopped in a long job exits without its threads, on purpose.
 export TSAN_OPTIONS=report_thread_leaks=0:suppressions=$root/.ci/tsan.supp:${TSAN_OPTIONS:-}
 TSAN_OPTIONS=halt_on_error=1:atexit_sleep_ms=0:$TSAN_OPTIONS
+
+# Not Debian's package, which would also start a server.
+need_promtool() {
+    PATH=$PATH:$cache/prometheus/bin
+    command -v promtool >/dev/null ||
+        micromamba create --yes --quiet --prefix "$cache/prometheus" --override-channels \
+            -c conda-forge prometheus
+}
 
 # unit_tests BUILD [MESON TEST OPTION]...
 unit_tests() {
@@ -73,19 +87,22 @@ test_asan() {
     build_release
     build_asan
     STOKER_TEST_DATA='' unit_tests asan
-    local ignored=("${python_side[@]/#/--ignore=tests/integration/test_}")
+    local files=("${for_asan[@]/#/tests/integration/test_}")
+    [[ ${STOKER_TEST_ALL:-} ]] && files=("${python_side[@]/#/--ignore=tests/integration/test_}")
     # These repeat, on many more images, what others do.
     local long='photos or distribut or as_likely'
-    python_tests asan -m 'not slow' -k "not ($long)" tests/integration "${ignored[@]/%/.py}"
+    python_tests asan -m 'not slow and not heavy' -k "not ($long)" "${files[@]/%/.py}" \
+        --ignore=tests/cuda_driver
 }
 
 test_tsan() {
     build_release
     build_tsan
     unit_tests tsan --suite threads
-    local files=("${threaded[@]/#/tests/integration/test_}")
+    [[ ${STOKER_TEST_ALL:-} ]] && for_tsan+=("${more_for_tsan[@]}")
+    local files=("${for_tsan[@]/#/tests/integration/test_}")
     # These compare pixels at length, with the same threads as the others.
-    python_tests tsan -m 'not slow' -k 'not photos and not simd' "${files[@]/%/.py}"
+    python_tests tsan -m 'not slow and not heavy' -k 'not photos and not simd' "${files[@]/%/.py}"
 }
 
 test_clang() {
@@ -98,6 +115,14 @@ test_plain() {
     unit_tests plain
 }
 
+# shellcheck source=/dev/null
+for part in arm container frameworks languages; do source ".ci/$part.sh"; done
+
+if [[ ${1:-} == --all ]]; then
+    shift
+    export STOKER_TEST_ALL=1
+    usual_stages=("${all_stages[@]}")
+fi
 stages=()
 while (($#)) && among "$1" "${all_stages[@]}"; do
     stages+=("$1")
@@ -105,7 +130,7 @@ while (($#)) && among "$1" "${all_stages[@]}"; do
 done
 pytest_arguments=("$@")
 if ((${#stages[@]} == 0)); then
-    if (($#)); then stages=(release); else stages=("${all_stages[@]}"); fi
+    if (($#)); then stages=(release); else stages=("${usual_stages[@]}"); fi
 fi
 
 need_packages "${build_packages[@]}" "${test_packages[@]}"
@@ -114,5 +139,12 @@ build_ahead &>/dev/null &
 builder=$!
 trap 'kill "$builder" 2>/dev/null || true' EXIT
 need_python "${test_python[@]}"
+if [[ ${STOKER_TEST_ALL:-} ]] && among release "${stages[@]}"; then
+    need_python mypy
+    need_frameworks
+    need_languages
+    need_container
+    need_promtool
+fi
 [[ ${STOKER_TEST_DATA:-} ]] || say "STOKER_TEST_DATA is not set, so tests on real files are skipped"
 run_stages test "${stages[@]}"

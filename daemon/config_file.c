@@ -144,9 +144,9 @@ static int apply(struct reading *reading, const char *name, char *value, struct 
     struct audience *audience;
     switch (reading->section) {
     case DAEMON:
-        return config_set(reading->config, name, value, err);
+        return config_set(reading->config, name, unquoted(value), err);
     case LIMITS:
-        return set_limit(&reading->policy->limits, name, value, err);
+        return set_limit(&reading->policy->limits, name, unquoted(value), err);
     case GPUS:
         audience = policy_add_gpu(reading->policy, name, err);
         return audience ? audience_add(audience, value, err) : -1;
@@ -171,7 +171,7 @@ static int take_line(struct reading *reading, char *line)
     if (!value || value == text)
         return error_set(reading->err, ERROR_ARGUMENT, "expected NAME = VALUE or [SECTION]");
     *value++ = 0;
-    if (apply(reading, trimmed(text), unquoted(trimmed(value)), reading->err) < 0)
+    if (apply(reading, trimmed(text), trimmed(value), reading->err) < 0)
         return error_context(reading->err, "%s", text);
     return 0;
 }

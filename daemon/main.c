@@ -43,6 +43,8 @@ static int run(const struct config *config, struct policy **policy, struct error
         listener_open(&listener, config_path(config->socket), config->shared, err) < 0)
         return -1;
     int result = config->personal ? service_detach(err) : 0;
+    if (result == 0 && config->personal)
+        listener_claim(&listener);
     bool confined = (*policy)->confined;
     if (result == 0 && confined)
         result = startup_confine(config, *policy, &listener, &landlock, err);
@@ -57,6 +59,9 @@ static int check(struct policy *policy, struct error *err)
     if (policy_open(policy, err) < 0)
         return -1;
     startup_describe(policy);
+    for (unsigned i = 0; i < policy->root_count; i++)
+        if (policy->roots[i].fd < 0)
+            return error_set(err, ERROR_ARGUMENT, "not every root can be served");
     return 0;
 }
 

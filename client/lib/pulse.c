@@ -29,6 +29,27 @@ static int64_t warning_time(int64_t limit_ms)
     return (limit_ms ?: DEFAULT_LIMIT_SECONDS * (int64_t)1000) / WARN_AT_FRACTION;
 }
 
+static bool is_called(pid_t pid, const char *name)
+{
+    char path[64], line[32] = "";
+    snprintf(path, sizeof(path), "/proc/%d/comm", pid);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd >= 0 && read(fd, line, sizeof(line) - 1) > 0 && strcmp(line, name) == 0;
+}
+
+void pulse_note_listener(struct pulse *pulse, pid_t pid)
+{
+    pulse->pid = is_called(pid, "systemd\n") ? 0 : pid;
+}
+
+/* The number is that of the daemon's own PID namespace, so it may be anybody's here. */
+void pulse_note_welcome(struct pulse *pulse, const Pb__Welcome *welcome)
+{
+    pid_t said = (pid_t)welcome->pid;
+    if (said != pulse->pid && !is_called(pulse->pid, "stokerd\n"))
+        pulse->pid = is_called(said, "stokerd\n") ? said : 0;
+}
+
 void pulse_note_message(struct pulse *pulse)
 {
     pulse->looked_at = pulse->silent_ms = pulse->allowance_ms = 0;

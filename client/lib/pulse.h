@@ -23,6 +23,9 @@ struct pulse {
     uint64_t stuck_named; /* a hash of the path */
 };
 
+/* The kernel names whoever listens on the socket, which may be systemd. */
+void pulse_note_listener(struct pulse *pulse, pid_t pid);
+void pulse_note_welcome(struct pulse *pulse, const Pb__Welcome *welcome);
 void pulse_note_message(struct pulse *pulse);
 void pulse_note_pong(struct pulse *pulse, const Pb__Pong *pong);
 

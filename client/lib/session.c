@@ -144,7 +144,8 @@ static int dial(struct session *session, const struct sockaddr_un *address, stru
     if (!address_owner_is_trusted(peer.uid))
         return error_set(err, ERROR_DAEMON, "the daemon on %s belongs to user %u, not to user %u",
                          address->sun_path, peer.uid, geteuid());
-    session->pulse = (struct pulse){.address = *address, .pid = peer.pid};
+    session->pulse = (struct pulse){.address = *address};
+    pulse_note_listener(&session->pulse, peer.pid);
     return say_hello(session, err) < 0 ? -1 : 1;
 }
 
@@ -226,6 +227,9 @@ static int unpack(struct session *session, struct frame *frame, struct incoming 
     incoming->fd = take_fd(&frame->fds[0]);
     pulse_note_message(&session->pulse);
     switch (message->body_case) {
+    case PB__DAEMON_MESSAGE__BODY_WELCOME:
+        pulse_note_welcome(&session->pulse, message->welcome);
+        return 0;
     case PB__DAEMON_MESSAGE__BODY_PONG:
         pulse_note_pong(&session->pulse, message->pong);
         return 0;

@@ -1,6 +1,7 @@
 #include "daemon/access/permit.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #ifndef SYS_openat2
@@ -51,21 +52,38 @@ int permit_probe(struct error *err)
     return 0;
 }
 
-bool permit_locate(struct permit permit, const char *path, int flags, struct beneath *beneath)
+static const struct policy_root *root_above(struct permit permit, const char *path)
 {
     for (uint64_t left = permit.roots; left; left &= left - 1) {
         const struct policy_root *root = &permit.policy->roots[__builtin_ctzll(left)];
-        const char *name = path_beneath(root->path, path);
-        if (!name)
-            continue;
-        *beneath = (struct beneath){
-            root->fd,
-            *name ? name : ".",
-            {.flags = flags, .resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS},
-        };
-        return true;
+        if (path_beneath(root->path, path))
+            return root;
     }
-    return false;
+    return NULL;
+}
+
+bool permit_locate(struct permit permit, const char *path, int flags, struct beneath *beneath)
+{
+    const struct policy_root *root = root_above(permit, path);
+    if (!root)
+        return false;
+    const char *name = path_beneath(root->path, path);
+    *beneath = (struct beneath){
+        root->fd,
+        *name ? name : ".",
+        {.flags = flags, .resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS},
+    };
+    return true;
+}
+
+const char *permit_stale_root(struct permit permit, const char *path)
+{
+    struct stat named, opened;
+    const struct policy_root *root = root_above(permit, path);
+    if (!root || (stat(root->path, &named) == 0 && fstat(root->fd, &opened) == 0 &&
+                  named.st_dev == opened.st_dev && named.st_ino == opened.st_ino))
+        return NULL;
+    return root->path;
 }
 
 bool permit_has_beneath(struct permit permit, const char *folder)
@@ -89,10 +107,11 @@ bool path_of_descriptor(int fd, char path[PATH_MAX])
 static int open_beneath(struct permit permit, const char *path, int flags)
 {
     struct beneath beneath;
-    errno = EOUTSIDE;
-    return permit_locate(permit, path, flags, &beneath)
-               ? open_how(beneath.folder, beneath.name, beneath.how)
-               : -1;
+    bool located = permit_locate(permit, path, flags, &beneath);
+    int fd = located ? open_how(beneath.folder, beneath.name, beneath.how) : -1;
+    if (fd < 0 && (!located || errno == EACCES))
+        errno = EOUTSIDE;
+    return fd;
 }
 
 /* Finding where the path ends opens nothing for reading, and is only a hint: whatever changes

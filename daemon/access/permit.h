@@ -7,9 +7,11 @@
 
 #include "daemon/access/policy.h"
 
-/* The errno of a path that does not end beneath one of the roots. Nothing more is told of it. */
+/* The errno of a path that does not end at something readable beneath one of the roots. Nothing
+ * more is told of it. */
 #define EOUTSIDE EXDEV
-#define OUTSIDE_TEXT "outside the roots that this daemon may read for you, or a broken link"
+#define OUTSIDE_TEXT \
+    "outside the roots that this daemon may read for you, closed to its account, or a broken link"
 
 struct permit {
     struct policy *policy; /* NULL if anything may be read */
@@ -36,6 +38,10 @@ bool permit_locate(struct permit permit, const char *path, int flags, struct ben
 
 /* Like open(), for an absolute path. */
 int permit_open(struct permit permit, const char *path, int flags);
+
+/* The root that this path begins with, if that has been replaced or mounted over since it was
+ * opened, so that its name and its descriptor are different folders. Else NULL. */
+const char *permit_stale_root(struct permit permit, const char *path);
 
 /* Whether one of the roots lies beneath this folder. */
 bool permit_has_beneath(struct permit permit, const char *folder);

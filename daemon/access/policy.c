@@ -1,11 +1,9 @@
 #include "daemon/access/policy.h"
 
 #include <ctype.h>
-#include <fcntl.h>
 #include <grp.h>
 #include <string.h>
 
-#include "daemon/system/log.h"
 #include "proto/parse.h"
 
 #define SEPARATORS ", \t"
@@ -35,10 +33,8 @@ void policy_unref(struct policy *policy)
 {
     if (!policy || --policy->users > 0)
         return;
-    for (unsigned i = 0; i < policy->root_count; i++) {
-        free(policy->roots[i].path);
+    for (unsigned i = 0; i < policy->root_count; i++)
         close_fd(&policy->roots[i].fd);
-    }
     free(policy);
 }
 
@@ -48,11 +44,12 @@ static int add_root(struct policy *policy, const char *path, struct error *err)
         return error_set(err, ERROR_ARGUMENT, "a root must be an absolute path, not \"%s\"", path);
     if (policy->root_count == MAX_ROOTS)
         return error_set(err, ERROR_ARGUMENT, "there are more than %d roots", MAX_ROOTS);
-    char *copy = strdup(path);
-    if (!copy)
-        return error_no_memory(err);
+    struct policy_root *root = &policy->roots[policy->root_count];
+    if (snprintf(root->path, PATH_MAX, "%s", path) >= PATH_MAX)
+        return error_set(err, ERROR_ARGUMENT, "a root's path is too long");
+    root->fd = -1;
+    policy->root_count++;
     policy->confined = true;
-    policy->roots[policy->root_count++] = (struct policy_root){.path = copy, .fd = -1};
     return 0;
 }
 
@@ -121,14 +118,26 @@ static int find_group(const char *name, gid_t *gid, struct error *err)
     return 0;
 }
 
+/* A quote that is never closed stays in the name, where no group will have it. */
+static char *next_name(char **rest)
+{
+    char *name = *rest + strspn(*rest, SEPARATORS);
+    if (!*name)
+        return NULL;
+    char *end = *name == '"' || *name == '\'' ? strchr(name + 1, *name) : NULL;
+    name += end != NULL;
+    end = end ?: name + strcspn(name, SEPARATORS);
+    *rest = end + (*end != 0);
+    *end = 0;
+    return name;
+}
+
 int audience_add(struct audience *audience, const char *text, struct error *err)
 {
     AUTO_FREE char *copy = strdup(text);
     if (!copy)
         return error_no_memory(err);
-    char *rest;
-    for (char *name = strtok_r(copy, SEPARATORS, &rest); name;
-         name = strtok_r(NULL, SEPARATORS, &rest)) {
+    for (char *rest = copy, *name; (name = next_name(&rest));) {
         if (strcmp(name, "*") == 0)
             audience->everyone = true;
         else if (audience->count == MAX_AUDIENCE)
@@ -145,35 +154,6 @@ const char *path_beneath(const char *folder, const char *path)
     if (strncmp(path, folder, length) != 0 || (path[length] && path[length] != '/'))
         return NULL;
     return path + length + strspn(path + length, "/");
-}
-
-/* Opened for reading, so that a root that Landlock or the file modes close to us is seen now. */
-static void open_root(struct policy_root *root)
-{
-    AUTO_FREE char *real = realpath(root->path, NULL);
-    if (real) {
-        free(root->path);
-        root->path = TAKE(real);
-        root->fd = open(root->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    }
-    if (root->fd < 0)
-        log_line("%s is not served: %s%s", root->path, strerror(errno),
-                 errno == EACCES ? " (a root that is new since the start needs a restart)" : "");
-}
-
-/* The outer root's groups could read the inner one, whatever that says. */
-int policy_open(struct policy *policy, struct error *err)
-{
-    struct policy_root *roots = policy->roots, *end = roots + policy->root_count;
-    for (struct policy_root *root = roots; root < end; root++)
-        open_root(root);
-    for (const struct policy_root *outer = roots; outer < end; outer++)
-        for (const struct policy_root *inner = roots; inner < end; inner++)
-            if (inner != outer && path_beneath(outer->path, inner->path))
-                return error_set(err, ERROR_ARGUMENT,
-                                 "the root %s lies within the root %s; roots must not overlap",
-                                 inner->path, outer->path);
-    return 0;
 }
 
 bool is_administrator(uid_t uid)

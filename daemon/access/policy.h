@@ -3,6 +3,7 @@
  * the one that they opened under. */
 #pragma once
 
+#include <limits.h>
 #include <stdatomic.h>
 
 #include "proto/error.h"
@@ -27,8 +28,8 @@ struct audience {
 };
 
 struct policy_root {
-    char *path; /* after policy_open(), with no symbolic link in it */
-    int fd;     /* -1 if it could not be opened */
+    char path[PATH_MAX]; /* after policy_open(), with no symbolic link in it */
+    int fd;              /* -1 if it could not be opened */
     struct audience audience;
 };
 
@@ -70,10 +71,11 @@ struct audience *policy_add_root(struct policy *policy, const char *path, struct
 /* The same for "default" or a UUID as nvidia-smi writes it. */
 struct audience *policy_add_gpu(struct policy *policy, const char *name, struct error *err);
 
-/* Adds "*", or groups by name or number with commas or spaces between. May block. */
+/* Adds "*", or groups by name or number with commas or spaces between. A name in quotes
+ * may have those. May block. */
 int audience_add(struct audience *audience, const char *text, struct error *err);
 
-/* Opens the roots. One that cannot be opened is logged and left closed. May block. */
+/* Opens the roots. One that cannot be opened in a few seconds is logged and left closed. */
 int policy_open(struct policy *policy, struct error *err);
 
 /* The superuser, and the daemon's own user. */

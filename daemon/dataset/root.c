@@ -51,13 +51,21 @@ int root_error(struct error *err, const char *failure)
     return error_with_errno(err, ERROR_DATASET, "%s", failure);
 }
 
-static bool is_outside(const struct root *root, const struct listing *listing, uint64_t index)
+static bool is_outside(const struct root *root, const char *name)
 {
-    struct sample_source sample = listing_sample(listing, index);
-    if (sample.memory)
-        return false;
-    AUTO_CLOSE int fd = root_open_file(root, sample.name, O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int fd = root_open_file(root, name, O_PATH | O_CLOEXEC);
     return fd < 0 && errno == EOUTSIDE;
+}
+
+static int check_fresh(const struct root *root, const char *path, struct error *err)
+{
+    const char *stale = permit_stale_root(root->permit, path);
+    if (stale)
+        return error_set(err, ERROR_OUTSIDE_ROOTS,
+                         "%s: this root has been replaced or mounted over since the daemon opened "
+                         "it; the daemon needs a restart",
+                         stale);
+    return 0;
 }
 
 /* Three files decide, so that one broken link refuses nothing. Each is checked again in its turn.
@@ -65,8 +73,17 @@ static bool is_outside(const struct root *root, const struct listing *listing, u
 static int check_coverage(const struct root *root, const struct listing *listing, struct error *err)
 {
     uint64_t last = listing->header.samples - 1;
-    if (is_outside(root, listing, 0) && is_outside(root, listing, last / 2) &&
-        is_outside(root, listing, last))
+    uint64_t indices[] = {0, last / 2, last};
+    bool all_outside = true;
+    for (size_t i = 0; i < COUNT_OF(indices); i++) {
+        char path[PATH_MAX];
+        struct sample_source sample = listing_sample(listing, indices[i]);
+        if (!sample.memory && root_path_of(root, sample.name, path) &&
+            check_fresh(root, path, err) < 0)
+            return -1;
+        all_outside &= !sample.memory && is_outside(root, sample.name);
+    }
+    if (all_outside)
         return error_set(err, ERROR_OUTSIDE_ROOTS, "%s: " OUTSIDE_TEXT,
                          listing_path(listing, root->path, 0).text);
     return 0;
@@ -102,7 +119,7 @@ static int open_folder(struct root *root, struct error *err)
 
 int root_open(struct root *root, const struct listing *listing, struct error *err)
 {
-    if (open_folder(root, err) < 0)
+    if (check_fresh(root, root->path, err) < 0 || open_folder(root, err) < 0)
         return -1;
     return listing && root->permit.policy ? check_coverage(root, listing, err) : 0;
 }

@@ -163,8 +163,8 @@ static void open_some(struct reader *reader, const struct root *root, struct fil
         int result = wave.results[i];
         await(reader, files[i]->name);
         /* With O_NONBLOCK, io_uring gives up on a name that is not cached, where openat waits. A
-         * link that leaves its root may yet end in one. */
-        if (result == NOT_RUN || result == -EAGAIN || result == -EOUTSIDE) {
+         * link that leaves its root may yet end in one, which only the plain call can tell. */
+        if (result == NOT_RUN || result == -EAGAIN || (root->permit.policy && result < 0)) {
             int fd = root_open_file(root, files[i]->name, OPEN_FLAGS);
             result = fd < 0 ? -errno : fd;
         }

@@ -105,7 +105,6 @@ static int open_stream(struct client *client, const Pb__OpenStream *open, const 
         return error_set(err, ERROR_PROTOCOL, "a connection has only one stream");
     if (!(client->stream = stream_new(&client->server->engine, &client->caller, &client->outbox)))
         return error_no_memory(err);
-    client->paced.alone = true;
     watch_peer(client);
     server_clients_changed(client->server);
     stream_open(client->stream, &client->caller.who, open, fds[0], fds[1]);
@@ -231,7 +230,8 @@ static int handle_frame(struct client *client, bool *free_of_charge, struct erro
     if (!message)
         return error_set(err, ERROR_PROTOCOL, "a frame of %zu bytes is not a Stoker message",
                          frame.size);
-    *free_of_charge = message->body_case == PB__CLIENT_MESSAGE__BODY_RELEASE && frame.size < 64;
+    *free_of_charge = message->body_case == PB__CLIENT_MESSAGE__BODY_RELEASE &&
+                      !message->release->retire && frame.size < 64;
     result = dispatch(client, message, frame.fds, err);
     pb__client_message__free_unpacked(message, NULL);
     return result < 0 ? -1 : 1;
@@ -258,7 +258,7 @@ static int serve(struct client *client, struct error *err)
         int64_t spent = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before;
         before += spent;
         if (!free_of_charge)
-            pacing_charge(&client->server->pacing, &client->paced, spent);
+            paced_charge(&client->paced, spent, client->stream != NULL);
     }
     return result;
 }
@@ -331,7 +331,7 @@ void client_start(struct server *server, int socket)
     client->open_handles = 1;
     client->outbox.send = send_message;
     client->caller.user->connections++;
-    paced_init(&client->paced, &client->caller.user->loop_clock, on_resumed);
+    paced_init(&client->paced, client->caller.user, on_resumed);
     scan_waiter_init(&client->scan, &client->outbox);
     list_append(&server->clients, &client->link);
     update_poll(client);
@@ -361,7 +361,7 @@ void client_close(struct client *client)
     close_fd(&client->pidfd);
     frame_reader_clear(&client->reader);
     frame_writer_clear(&client->writer);
-    pacing_leave(&client->server->pacing, &client->paced);
+    paced_leave(&client->paced);
     admission_leave(client);
     client->caller.user->connections--;
     list_remove(&client->link);

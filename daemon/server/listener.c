@@ -74,6 +74,11 @@ int listener_open(struct listener *listener, const char *path, bool shared, stru
     return 0;
 }
 
+void listener_claim(struct listener *listener)
+{
+    listen(listener->fd, SOMAXCONN);
+}
+
 void listener_close(struct listener *listener)
 {
     if (listener->lock >= 0)

@@ -12,5 +12,8 @@ struct listener {
  * on the same socket is ERROR_DAEMON. */
 int listener_open(struct listener *listener, const char *path, bool shared, struct error *err);
 
+/* After a fork: clients take the last process that has listened for the daemon. */
+void listener_claim(struct listener *listener);
+
 /* Removes a socket of our own, and lets the next daemon start. */
 void listener_close(struct listener *listener);

@@ -1,6 +1,7 @@
 #include "daemon/server/pacing.h"
 
 #define PRICE 10                      /* of the loop's time, in time that has to pass */
+#define FEE_NS 20000                  /* for polling, timers and the work that comes back later */
 #define CREDIT_NS INT64_C(2000000000) /* what a quiet client can save up */
 
 void pacing_init(struct pacing *pacing, uv_loop_t *loop)
@@ -9,33 +10,29 @@ void pacing_init(struct pacing *pacing, uv_loop_t *loop)
     uv_timer_init(loop, &pacing->timer);
 }
 
-void paced_init(struct paced *paced, int64_t *user_clock, void (*resume)(struct paced *paced))
+void paced_init(struct paced *paced, struct user *user, void (*resume)(struct paced *paced))
 {
-    *paced = (struct paced){.own_clock = INT64_MIN, .user_clock = user_clock, .resume = resume};
+    *paced = (struct paced){.user = user, .own_clock = INT64_MAX, .resume = resume};
     list_init(&paced->link);
 }
 
-static int64_t *clock_of(struct paced *paced)
+/* The streams' parts add up to half, so that the user's debt is paid off even while all flood. */
+void paced_charge(struct paced *paced, int64_t cpu_ns, bool has_stream)
 {
-    return paced->alone ? &paced->own_clock : paced->user_clock;
+    struct user *user = paced->user;
+    int64_t now = clock_ns(CLOCK_MONOTONIC), rested = now - CREDIT_NS;
+    int64_t price = (cpu_ns + FEE_NS) * PRICE;
+    user->loop_clock = MAX(user->loop_clock, rested) + price;
+    if (paced->own_clock != INT64_MAX)
+        paced->own_clock =
+            MIN(MAX(paced->own_clock, rested) + 2 * price * user->errands, now + CREDIT_NS);
+    else if (has_stream)
+        paced->own_clock = rested;
 }
 
-static int64_t fully_rested(void)
+static int64_t due_at(const struct paced *paced)
 {
-    return clock_ns(CLOCK_MONOTONIC) - CREDIT_NS;
-}
-
-/* Streams that flood together divide one share between them. */
-void pacing_charge(struct pacing *pacing, struct paced *paced, int64_t cpu_ns)
-{
-    int64_t *clock = clock_of(paced), rested = fully_rested();
-    *clock = MAX(*clock, rested) + cpu_ns * PRICE * (paced->alone ? 1 + pacing->held_alone : 1);
-}
-
-static void release(struct pacing *pacing, struct paced *paced)
-{
-    pacing->held_alone -= paced->alone && paced_is_held(paced);
-    list_remove(&paced->link);
+    return MIN(paced->own_clock, paced->user->loop_clock);
 }
 
 static void on_timer(uv_timer_t *timer);
@@ -55,12 +52,12 @@ static void on_timer(uv_timer_t *timer)
     int64_t now = clock_ns(CLOCK_MONOTONIC), due = INT64_MAX;
     for (struct list *at = pacing->held.next; at != &pacing->held;) {
         struct paced *paced = CONTAINER_OF(at, struct paced, link);
-        if (*clock_of(paced) > now) {
-            due = MIN(due, *clock_of(paced));
+        if (due_at(paced) > now) {
+            due = MIN(due, due_at(paced));
             at = at->next;
             continue;
         }
-        release(pacing, paced);
+        paced_leave(paced);
         paced->resume(paced);
         at = pacing->held.next;
     }
@@ -70,18 +67,9 @@ static void on_timer(uv_timer_t *timer)
 
 bool pacing_hold(struct pacing *pacing, struct paced *paced)
 {
-    if (!paced_is_held(paced) && *clock_of(paced) > clock_ns(CLOCK_MONOTONIC)) {
+    if (!paced_is_held(paced) && due_at(paced) > clock_ns(CLOCK_MONOTONIC)) {
         list_append(&pacing->held, &paced->link);
-        pacing->held_alone += paced->alone;
-        wake_by(pacing, *clock_of(paced));
+        wake_by(pacing, due_at(paced));
     }
     return paced_is_held(paced);
-}
-
-void pacing_leave(struct pacing *pacing, struct paced *paced)
-{
-    int64_t rested = fully_rested();
-    release(pacing, paced);
-    if (paced->own_clock > rested)
-        *paced->user_clock = MAX(*paced->user_clock, rested) + paced->own_clock - rested;
 }

@@ -53,7 +53,7 @@ def floods_with_questions(target):
 
 def floods_with_requests(target):
     request = wire.frame({wire.REQUEST: {1: 1, 5: 1, 6: 64}})
-    yield from push([target.stream() for _ in range(8)], request * 4096)
+    yield from push([target.stream() for _ in range(32)], request * 4096)
 
 
 def floods_with_large_frames(target):

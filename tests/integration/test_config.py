@@ -43,6 +43,7 @@ WAYS_TO_WRITE = {
     "tight": lambda text: text.replace(" = ", "=").replace(", ", ","),
     "comments": lambda text: f"#{'long ' * 99}\n" + text.replace("\n", " # why\n; more\n"),
     "quotes": lambda text: text.replace("8G", '"8G"').replace("t /", "t '/").replace("x]", "x']"),
+    "quoted groups": lambda text: text.replace(", 70", ' "70"').replace("= *", "= '*'"),
     "capitals": lambda text: text.replace("cache-size", "Cache_Size").replace("[lim", "[LIM"),
     "trailing slash": lambda text: text.replace("x]", "x/ ]").replace("25%", "25 %"),
 }
@@ -74,6 +75,8 @@ def test_it_means_the_same_however_it_is_written(tmp_path, sample, way):
         ("[root /usr]", "line 1: this root needs a line such as"),
         ("[root /usr]\ngroup = *", "line 2: group: expected groups"),
         ("[root /usr]\ngroups = 5, no-such", 'line 2: groups: there is no group "no-such"'),
+        ('[root /usr]\ngroups = "70 71"', 'there is no group "70 71"'),
+        ("[root /usr]\ngroups = '70 71", 'there is no group "\'70"'),
         ("[root /usr]\ngroups = " + "7 " * 33, "more than 32 groups"),
         ("[root /usr]\ngroups=*\n" * 65, "line 129: there are more than 64 roots"),
         ("[root /usr/lib]\ngroups=\n[root /usr]\ngroups=*", "/usr/lib lies within the root /usr"),
@@ -92,6 +95,12 @@ def test_a_mistake_is_named_with_its_line(tmp_path, text, cause):
     result = check(tmp_path, text)
     assert result.returncode in (1, 2) and not result.stdout
     assert cause in result.stderr
+
+
+def test_a_root_that_is_no_folder_fails_the_check(tmp_path):
+    for name, cause in ("absent", "No such file"), ("stoker.conf", "Not a directory"):
+        result = check(tmp_path, f"[root {tmp_path}/{name}]\ngroups = *\n")
+        assert result.returncode == 1 and f"{name} is not served: {cause}" in result.stderr
 
 
 def test_flags_overrule_the_file(start_daemon, tmp_path):

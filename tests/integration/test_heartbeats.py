@@ -1,11 +1,13 @@
 """A frozen daemon gets a warning and then an error, and nothing else is taken for one."""
 
 import json
+import os
 import signal
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import psutil
 import pytest
 
@@ -51,6 +53,27 @@ def test_every_wait_exposes_a_frozen_daemon_and_the_pass_survives(daemon, folder
     del errors  # their tracebacks hold the loaders
 
 
+@pytest.mark.filterwarnings("ignore::stoker.LoaderWarning")
+@pytest.mark.parametrize("starter", ["a client", "another process"])
+def test_the_right_process_is_named_whoever_made_the_socket(request, monkeypatch, starter):
+    monkeypatch.setenv("STOKER_SILENCE_SECONDS", "60")
+    if starter == "a client":
+        monkeypatch.delenv("STOKER_SOCKET")
+    else:
+        request.getfixturevalue("site").start()
+    with stoker.Loader(stoker.Arrays(np.zeros((2, 8, 8, 3), "uint8")), batch_size=1) as loader:
+        pid = json.loads(helpers.stokerctl("status", "--json").stdout)["pid"]
+        monkeypatch.setenv("STOKER_SILENCE_SECONDS", "1")
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            helpers.wait_until(lambda: psutil.Process(pid).status() == "stopped", "it is stopped")
+            loader.set_epoch(1)
+            with pytest.raises(stoker.DaemonError, match=f"kill -CONT {pid} "):
+                next(iter(loader))
+        finally:
+            os.kill(pid, signal.SIGCONT)
+
+
 def test_status_exposes_a_frozen_daemon(daemon):
     daemon.pause()
     result = helpers.stokerctl("status")
@@ -60,7 +83,7 @@ def test_status_exposes_a_frozen_daemon(daemon):
 
 @pytest.mark.heavy
 def test_a_suspended_job_raises_no_alarm(daemon, spawn, folder, monkeypatch):
-    monkeypatch.setenv("STOKER_SILENCE_SECONDS", "3")
+    monkeypatch.setenv("STOKER_SILENCE_SECONDS", "9")
     daemon.pause()
     code = """
         import sys, warnings, stoker
@@ -70,7 +93,7 @@ def test_a_suspended_job_raises_no_alarm(daemon, spawn, folder, monkeypatch):
     trainer = spawn(code, folder)
     assert trainer.stdout.readline() == "waiting\n"
     trainer.send_signal(signal.SIGSTOP)
-    time.sleep(3.2)
+    time.sleep(9.2)
     trainer.send_signal(signal.SIGCONT)
     process = psutil.Process(trainer.pid)
     helpers.wait_until(lambda: process.status() != psutil.STATUS_STOPPED, "it runs again")

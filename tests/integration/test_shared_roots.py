@@ -285,6 +285,27 @@ def test_a_root_that_is_absent_leaves_the_others(site):
     assert len(folder_as(SERVICE, site.vision / "set")) == 6
 
 
+def test_a_root_that_is_replaced_is_not_served_from_the_old_folder(site):
+    site.start()
+    site.public.rename(site.top / "old")
+    site.secret.rename(site.public)
+    with pytest.raises(stoker.DatasetError, match=f"{site.public}: this root has been replaced"):
+        folder_as(ALICE, site.public / "set")
+    with pytest.raises(stoker.DatasetError, match="this root has been replaced"):
+        open_as(ALICE, stoker.ImageList([first_of(site.public)], [0]))
+
+
+@each_way
+def test_a_file_that_is_closed_to_the_daemon_is_left_to_the_users_own(site, options):
+    site.start(**options)
+    first_of(site.vision).chmod(0o600)
+    with site.connection(ALICE) as connection:
+        connection.open_stream(site.top, wire.listing(map(first_of, [site.public, site.vision])))
+        connection.request(2)
+        bad = wire.decode(connection.claim()[0][7][0])
+    assert bad[3] == [1] and b"closed to its account" in bad[2][0]
+
+
 def test_a_personal_daemon_keeps_to_its_roots_too(start_daemon, tmp_path):
     inside, outside = (helpers.make_folder(tmp_path / name, 3) for name in ("in", "inner"))
     start_daemon(root=inside)

@@ -103,3 +103,15 @@ def test_a_mount_that_hangs_holds_up_only_its_own_streams(start_daemon, many, mo
         finally:
             mount.recover()
         assert [each.result() for each in stuck] == [expected] * 3
+
+
+def test_a_root_that_hangs_does_not_keep_the_daemon_from_the_others(start_daemon, many, mount):
+    file = mount.path.parent / "stoker.conf"
+    file.write_text(f"[root {mount.path}/class000]\ngroups = *\n[root {many}]\ngroups = *\n")
+    mount.process.send_signal(signal.SIGSTOP)
+    try:
+        helpers.wait_until(lambda: psutil.Process(mount.process.pid).status() == "stopped", "it is")
+        assert "class000 is not served: it has not answered" in start_daemon(config=file).log
+        assert len(stoker.ImageFolder(many)) == 600
+    finally:
+        mount.process.send_signal(signal.SIGCONT)
