@@ -5,6 +5,7 @@ build_packages=(
     gcc
     libarchive-dev
     libc6-dev
+    libdeflate-dev
     libjpeg-dev
     libjson-c-dev
     libpng-dev

@@ -14,6 +14,7 @@ conda_packages=(
     json-c
     lerc=4.0.0=h27087fc_0 # for libtiff; later builds need too new a libstdc++
     'libarchive=*=lgpl*' # the other build links LZO, which is under the GPL
+    libdeflate
     libjpeg-turbo=3
     libpng
     libtiff

@@ -1,6 +1,7 @@
 systemd = dependency('libsystemd', required: get_option('systemd'))
 codec_dependencies = [
   libjpeg,
+  dependency('libdeflate'),
   dependency('libpng', version: '>=1.6'),
   dependency('libtiff-4'),
   dependency('libwebp'),
@@ -30,6 +31,7 @@ codec_sources = files(
   'codec/libjpeg.c',
   'codec/png.c',
   'codec/png_chunks.c',
+  'codec/png_whole.c',
   'codec/pnm.c',
   'codec/raster.c',
   'codec/tiff.c',

@@ -1,9 +1,10 @@
-/* PNG pixels through libpng, which is shown only a plain header and the pixel data. */
+/* PNG pixels. What png_whole.h leaves goes through libpng, which is shown only a plain header and
+ * the pixel data. */
 #include <png.h>
 #include <stdio.h>
 
 #include "daemon/codec/formats.h"
-#include "daemon/codec/png_chunks.h"
+#include "daemon/codec/png_whole.h"
 
 /* Pillow stops at the last row, so what it sees of the data's end depends on its reads' size. */
 #define PIECE_SIZE (64 * KIB)
@@ -195,6 +196,8 @@ static int check_end(struct png *png, struct error *err)
 static int paint_png(struct decoder *decoder, struct raster *raster, struct error *err)
 {
     struct png *png = decoder->state;
+    if (!png->outline.header[AT_INTERLACE] && png_paint_whole(decoder, png->outline.pixels, raster))
+        return 0;
     png->arena = decoder->arena;
     png->raster = raster;
     png->err = err;

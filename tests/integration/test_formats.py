@@ -135,6 +135,30 @@ def test_a_damaged_file_fares_as_in_pillow(tmp_path, name):
     assert disagreements(tmp_path, damaged_files(name, share(name, 200))) == {}
 
 
+def test_png_rows_are_judged_whole_whichever_crop_is_drawn(tmp_path):
+    """There are enough Paeth rows for every kind of tie."""
+
+    def file_of(rows, end=bytes):
+        header = chunk(b"IHDR", struct.pack(">IIBBBBB", 200, 200, 8, 2, 0, 0, 0))
+        pixels = chunk(b"IDAT", end(zlib.compress(rows.tobytes())))
+        return b"\x89PNG\r\n\x1a\n" + header + pixels + chunk(b"IEND")
+
+    rows = np.random.default_rng(0).integers(0, 256, (201, 601), np.uint8)
+    rows[:, 0] = 4
+    unknown_filter = rows[:200].copy()
+    unknown_filter[-1, 0] = 5
+    files = {
+        "sound": file_of(rows[:200]),
+        "a row too many": file_of(rows),
+        "bytes after the end": file_of(rows[:200], lambda data: data + b"more"),
+        "no checksum": file_of(rows[:200], lambda data: data[:-4]),
+        "unknown filter": file_of(unknown_filter),
+    }
+    assert not format_files.pillow_image(files["unknown filter"])
+    assert disagreements(tmp_path, files) == {}
+    assert disagreements(tmp_path, files, *center_crop(9, 9)) == {}
+
+
 def test_png_chunks_are_judged_as_by_pillow(tmp_path):
     large = zlib.compress(bytes(2**20 + 1))
     chunks = [chunk(b"zTXt", b"key\0\0" + large), chunk(b"iCCP", b"name\0\0" + large)]
