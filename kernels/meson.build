@@ -20,6 +20,7 @@ kernels_x86 = get_option('x86') and host_machine.cpu_family() == 'x86_64'
 kernels_neon = host_machine.cpu_family() == 'aarch64' and host_machine.endian() == 'little'
 kernels_args = kernels_x86 ? ['-DHAVE_X86'] : []
 kernels_args += kernels_neon ? ['-DHAVE_NEON'] : []
+neon_args = ['-march=armv8.2-a+dotprod']
 avx2_args = ['-mavx2', '-mfma', '-mf16c', '-mbmi', '-mbmi2']
 avx512_args = avx2_args + [
   '-mavx512f',
@@ -52,7 +53,7 @@ elif kernels_neon
   kernels_below_avx512 += static_library(
     'kernels_neon',
     kernels_neon_sources,
-    c_args: kernels_args + ['-march=armv8.2-a+dotprod'],
+    c_args: kernels_args + neon_args,
     include_directories: top,
   )
 endif

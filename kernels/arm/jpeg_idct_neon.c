@@ -6,7 +6,7 @@
 
 /* jpeg_idct_pass as a matrix: by input, its factors in outputs 0 to 3. Outputs 7 to 4 have the
  * same, but negated for the odd inputs. */
-static const int16_t waves[8][4] = {
+static const int16_t factors[8][4] = {
     {8192, 8192, 8192, 8192},     {11363, 9633, 6437, 2260},   {10703, 4433, -4433, -10703},
     {9633, -2259, -11362, -6436}, {8192, -8192, -8192, 8192},  {6437, -11362, 2261, 9633},
     {4433, -10704, 10704, -4433}, {2260, -6436, 9633, -11363},
@@ -25,19 +25,15 @@ static const uint16_t places[8][8] = {
     ROW(21, 34, 37, 47, 50, 56, 59, 61), ROW(35, 36, 48, 49, 57, 58, 62, 63),
 };
 
-/* A block's dequantised coefficients in the file's order: 32 in each half. */
+/* A block's coefficients or quantisers in the file's order: 32 in each half. */
 struct block {
     uint8x16x4_t halves[2];
 };
 
-SPECIALISED struct block dequantise(const int16_t *coefficients, const uint16_t *quantisers)
+SPECIALISED struct block load_block(const void *from)
 {
-    struct block block;
-    UNROLL_LOOP
-    for (int i = 0; i < 8; i++)
-        block.halves[i / 4].val[i % 4] = vreinterpretq_u8_u16(
-            vreinterpretq_u16_s16(vld1q_s16(coefficients + 8 * i)) * vld1q_u16(quantisers + 8 * i));
-    return block;
+    const uint8_t *bytes = from;
+    return (struct block){{vld1q_u8_x4(bytes), vld1q_u8_x4(bytes + 64)}};
 }
 
 static inline void clear(int16_t *coefficients)
@@ -74,64 +70,87 @@ SPECIALISED int16x8_t row_of(const struct block *block, int row, int side)
     return vreinterpretq_s16_u8(vqtbx4q_u8(early, block->halves[1], from - 64));
 }
 
-/* Every second input from `first` on, weighed for one output, in the left or right four columns. */
-SPECIALISED int32x4_t weigh_rows(const int16x8_t in[8], int first, int side, int output, bool right)
-{
-    int32x4_t sum = right ? vmull_high_n_s16(in[first], waves[first][output])
-                          : vmull_n_s16(vget_low_s16(in[first]), waves[first][output]);
-    UNROLL_LOOP
-    for (int i = first + 2; i < side; i += 2)
-        sum = right ? vmlal_high_n_s16(sum, in[i], waves[i][output])
-                    : vmlal_n_s16(sum, vget_low_s16(in[i]), waves[i][output]);
-    return sum;
-}
+/* What the blocks of a call share. */
+struct constants {
+    int16x8_t scales[8]; /* the quantisers, row by row */
+    int16x4_t waves[8];
+};
 
-/* The first pass, for four columns. */
-SPECIALISED void transform_columns(int16x4_t out[8], const int16x8_t in[8], int side, bool right)
+SPECIALISED void constants_init(struct constants *constants, const uint16_t *quantisers)
 {
+    struct block block = load_block(quantisers);
     UNROLL_LOOP
-    for (int i = 0; i < 4; i++) {
-        int32x4_t even = weigh_rows(in, 0, side, i, right), odd = weigh_rows(in, 1, side, i, right);
-        out[i] = vrshrn_n_s32(even + odd, JPEG_COLUMN_SHIFT);
-        out[7 - i] = vrshrn_n_s32(even - odd, JPEG_COLUMN_SHIFT);
+    for (int i = 0; i < 8; i++) {
+        constants->scales[i] = row_of(&block, i, 8);
+        constants->waves[i] = vld1_s16(factors[i]);
     }
 }
 
-/* The second pass, which has dropped only 16 bits so far. Gives columns 0, 1, 2, 3, 7, 6, 5, 4. */
-SPECIALISED int16x8_t transform_row(int16x4_t left, int16x4_t right, int side)
+/* Makes the first pass's rows `output` and 7 - `output`. A lane's number has to be a literal. */
+#define MIX_ROWS(output)                                                        \
+    do {                                                                        \
+        int32x4_t sums[2] = {vmull_lane_s16(in[0], waves[0], output),           \
+                             vmull_lane_s16(in[1], waves[1], output)};          \
+        UNROLL_LOOP                                                             \
+        for (int i = 2; i < side; i++)                                          \
+            sums[i % 2] = vmlal_lane_s16(sums[i % 2], in[i], waves[i], output); \
+        out[output] = vrshrn_n_s32(sums[0] + sums[1], JPEG_COLUMN_SHIFT);       \
+        out[7 - (output)] = vrshrn_n_s32(sums[0] - sums[1], JPEG_COLUMN_SHIFT); \
+    } while (0)
+
+/* The first pass, for the left or the right four columns. */
+SPECIALISED void transform_columns(const int16x4_t waves[8], int16x4_t out[8],
+                                   const int16x8_t rows[8], int side, bool right)
 {
-    int32x4_t even = vmull_lane_s16(vld1_s16(waves[0]), left, 0);
-    int32x4_t odd = vmull_lane_s16(vld1_s16(waves[1]), left, 1);
-    even = vmlal_lane_s16(even, vld1_s16(waves[2]), left, 2);
-    odd = vmlal_lane_s16(odd, vld1_s16(waves[3]), left, 3);
+    int16x4_t in[8];
+    UNROLL_LOOP
+    for (int i = 0; i < side; i++)
+        in[i] = right ? vget_high_s16(rows[i]) : vget_low_s16(rows[i]);
+    MIX_ROWS(0);
+    MIX_ROWS(1);
+    MIX_ROWS(2);
+    MIX_ROWS(3);
+}
+
+/* The second pass, which has dropped only 16 bits so far. Gives columns 0, 1, 2, 3, 7, 6, 5, 4. */
+SPECIALISED int16x8_t transform_row(const int16x4_t waves[8], int16x4_t left, int16x4_t right,
+                                    int side)
+{
+    int32x4_t even = vmull_lane_s16(waves[0], left, 0);
+    int32x4_t odd = vmull_lane_s16(waves[1], left, 1);
+    even = vmlal_lane_s16(even, waves[2], left, 2);
+    odd = vmlal_lane_s16(odd, waves[3], left, 3);
     if (side == 8) {
-        even = vmlal_lane_s16(even, vld1_s16(waves[4]), right, 0);
-        odd = vmlal_lane_s16(odd, vld1_s16(waves[5]), right, 1);
-        even = vmlal_lane_s16(even, vld1_s16(waves[6]), right, 2);
-        odd = vmlal_lane_s16(odd, vld1_s16(waves[7]), right, 3);
+        even = vmlal_lane_s16(even, waves[4], right, 0);
+        odd = vmlal_lane_s16(odd, waves[5], right, 1);
+        even = vmlal_lane_s16(even, waves[6], right, 2);
+        odd = vmlal_lane_s16(odd, waves[7], right, 3);
     }
     return vsubhn_high_s32(vaddhn_s32(even, odd), even, odd);
 }
 
-SPECIALISED void transform(int16x8_t rows[8], const struct block *block, int side)
+SPECIALISED void transform(const struct constants *constants, int16x8_t rows[8],
+                           const struct block *block, int side)
 {
+    const int16x4_t *waves = constants->waves;
     int16x4_t left[8], right[8] = {0};
     UNROLL_LOOP
     for (int y = 0; y < side; y++)
-        rows[y] = row_of(block, y, side);
-    transform_columns(left, rows, side, false);
+        rows[y] = vmulq_s16(row_of(block, y, side), constants->scales[y]);
+    transform_columns(waves, left, rows, side, false);
     if (side == 8)
-        transform_columns(right, rows, side, true);
+        transform_columns(waves, right, rows, side, true);
     UNROLL_LOOP
     for (int y = 0; y < 8; y++)
-        rows[y] = transform_row(left[y], right[y], side);
+        rows[y] = transform_row(waves, left[y], right[y], side);
 }
 
-SPECIALISED void put_block(uint8_t *out, ptrdiff_t stride, const struct block *block, int side)
+SPECIALISED void put_block(const struct constants *constants, uint8_t *out, ptrdiff_t stride,
+                           const struct block *block, int side)
 {
     const uint8x16_t order = {0, 1, 2, 3, 7, 6, 5, 4, 8, 9, 10, 11, 15, 14, 13, 12};
     int16x8_t rows[8];
-    transform(rows, block, side);
+    transform(constants, rows, block, side);
     UNROLL_LOOP
     for (int y = 0; y < 8; y += 2, out += 2 * stride) {
         int8x16_t two = vqrshrn_high_n_s16(vqrshrn_n_s16(rows[y], JPEG_ROW_SHIFT - 16), rows[y + 1],
@@ -145,14 +164,16 @@ SPECIALISED void put_block(uint8_t *out, ptrdiff_t stride, const struct block *b
 static void idct_neon(uint8_t *out, ptrdiff_t stride, struct jpeg_blocks blocks,
                       const uint16_t *quantisers)
 {
+    struct constants constants;
+    constants_init(&constants, quantisers);
     for (int n = 0; n < blocks.count; n++, out += 8) {
         int16_t *coefficients = blocks.first + n / 2 * blocks.pair_step + n % 2 * blocks.step;
-        struct block block = dequantise(coefficients, quantisers);
+        struct block block = load_block(coefficients);
         clear(coefficients);
         if (is_smooth(&block))
-            put_block(out, stride, &block, 4);
+            put_block(&constants, out, stride, &block, 4);
         else
-            put_block(out, stride, &block, 8);
+            put_block(&constants, out, stride, &block, 8);
     }
 }
 
@@ -182,9 +203,11 @@ __attribute__((noinline)) static int exact_reach(const int16_t *coefficients,
 {
     if (!norm_is_small(coefficients, quantisers))
         return JPEG_UNREACHABLE;
-    struct block block = dequantise(coefficients, quantisers);
+    struct block block = load_block(coefficients);
+    struct constants constants;
+    constants_init(&constants, quantisers);
     int16x8_t rows[8], reach = vdupq_n_s16(0);
-    transform(rows, &block, 8);
+    transform(&constants, rows, &block, 8);
     UNROLL_LOOP
     for (int y = 0; y < 8; y++)
         reach = vmaxq_s16(reach, vabsq_s16(vrshrq_n_s16(rows[y], JPEG_ROW_SHIFT - 16)));
