@@ -26,12 +26,13 @@ def libraries(pid: object) -> set[Path]:
 
 
 def modules() -> None:
-    """Every module is there, and all but the PyTorch loader need only NumPy."""
+    """Every module is there, and all but those for PyTorch need only NumPy."""
     assert Path(sys.prefix).resolve() in PACKAGES.parents, PACKAGES
     for source in sorted(SOURCE.rglob("*.py")):
         path = source.relative_to(SOURCE)
         assert (PACKAGES / path).exists(), f"the wheel lacks {path}"
-        if path.parts[1] != "torch" and path.stem != "__main__":
+        needs_torch = path.parts[1] == "torch" or path.match("selftest/feeds.py")
+        if not needs_torch and path.stem != "__main__":
             importlib.import_module(".".join(path.with_suffix("").parts).removesuffix(".__init__"))
     # The trainer's own libjpeg, which Pillow and torchvision each bring, must meet no other.
     assert not [path for path in libraries("self") if "jpeg" in path.name]
