@@ -155,7 +155,7 @@ static void report_what_is_open(FILE *maps)
         ssize_t length = readlink(path, text, sizeof(text) - 1);
         text[MAX(length, 0)] = 0;
         text[strcspn(text, "[")] = 0; /* a pipe's or a socket's number */
-        if (length > 0 && fd != report_fd)
+        if (length > 0 && fd != report_fd && fd != fileno(maps))
             report("open", text, NULL, 0);
     }
     while (fgets(text, sizeof(text), maps)) {

@@ -51,7 +51,7 @@ static void write_shard(int format, bool compressed, uint8_t choices)
     add_member(archive, choices % 2 ? "a.mask.png" : "folder", choices % 2 ? "mask" : "");
     snprintf(name, sizeof(name), "%0*d/b.PNG", choices % 2 ? 110 : 1, 0);
     add_member(archive, name, "image");
-    memcpy(strchr(name, '.'), ".cls", 4);
+    memcpy(strchr(name, '.'), ".cls", sizeof(".cls"));
     add_member(archive, name, "-3");
     archive_write_free(archive);
     seed_begin();

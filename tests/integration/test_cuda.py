@@ -161,7 +161,8 @@ def test_decoding_goes_on_during_an_upload(gpus, folder):
     uploader = gpus.process(daemon.pid)
     helpers.wait_until(lambda: uploader.queued, "an upload is queued")
     assert trainer.step() == 13
-    assert uploader.calls["cuMemcpyHtoDAsync_v2"] == 1
+    # An upload into a new slot begins by clearing it, and has got no further.
+    assert uploader.calls["cuMemsetD8Async"] == 1 and "cuMemcpyHtoDAsync_v2" not in uploader.calls
     stream = min(daemon.status()["streams"], key=lambda each: each["id"])
     assert stream["batches"] == 0 and stream["slots"] > 2
     trainer.kill()
