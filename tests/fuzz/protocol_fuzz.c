@@ -89,6 +89,11 @@ static int make_batch(struct made *made, const struct scene *scene, struct progr
         if (make_sample(scene, i, &pieces, err) < 0)
             return -1;
     }
+    /* As the daemon does. Partners of two sizes have not been mixed. */
+    if (plan->mixer.pairing && memcmp(made->pieces[0][plan->views->output].shape.sides,
+                                      made->pieces[1][plan->views->output].shape.sides,
+                                      sizeof(made->pieces[0]->shape.sides)) != 0)
+        return error_set(err, ERROR_ARGUMENT, "the samples of a batch differ in size");
     if (program)
         plan_end_program(plan, program, made->mixing);
     return 0;
