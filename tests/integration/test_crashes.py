@@ -71,7 +71,8 @@ class Site:
         """Its digest, its valid samples, and the texts of its warnings."""
         dataset, steps = stoker.ImageFolder(self.root), [ops.RandomResizedCrop(16)]
         with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
+            warnings.simplefilter("ignore")  # such as those on other tests' garbage
+            warnings.simplefilter("always", stoker.LoaderWarning)
             with stoker.Loader(dataset, steps, batch_size=8, **options) as loader:
                 batches = list(loader)
         texts = [str(each.message) for each in caught]

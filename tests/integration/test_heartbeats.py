@@ -40,7 +40,8 @@ def test_every_wait_exposes_a_frozen_daemon_and_the_pass_survives(daemon, folder
         monkeypatch.setenv("STOKER_SILENCE_SECONDS", "1")
         daemon.pause()
         with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
+            warnings.simplefilter("ignore")  # such as those on other tests' garbage
+            warnings.simplefilter("always", stoker.LoaderWarning)
             errors = [future.exception() for future in list(map(threads.submit, calls))]
         monkeypatch.setenv("STOKER_SILENCE_SECONDS", "60")
         daemon.resume()
@@ -129,7 +130,8 @@ def test_next_names_a_read_that_does_not_return_and_goes_on_waiting(daemon, moun
         ThreadPoolExecutor(1) as thread,
         warnings.catch_warnings(record=True) as caught,
     ):
-        warnings.simplefilter("always")
+        warnings.simplefilter("ignore")  # such as those on other tests' garbage
+        warnings.simplefilter("always", stoker.LoaderWarning)
         warnings.filterwarnings("ignore", ".*has not answered")
         mount.hang()
         epoch = thread.submit(helpers.indices_of, loader)

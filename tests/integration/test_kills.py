@@ -148,8 +148,11 @@ def test_kills_change_no_batch(request, start_daemon, spawn, tmp_path, private_d
                 (private_dir / "broken").rename(private_dir / f"old{number}")
         daemon = start("broken")
     trainers.await_more(cycle)
-    seen |= ways_of_making(await_service(daemon, trainers))
+    wanted = {"indexed", "pixels", "prefix", *(["kernels"] * ("device" in options[3]))}
+    helpers.wait_until(
+        lambda: wanted <= seen | ways_of_making(await_service(daemon, trainers)),
+        f"samples have been made in the ways {wanted - seen}",
+    )
 
     for lines, expected in zip(trainers.finish(), unbroken):
         assert lines == [expected[step % len(expected)] for step in range(len(lines))]
-    assert seen >= {"indexed", "pixels", "prefix", *(["kernels"] * ("device" in options[3]))}

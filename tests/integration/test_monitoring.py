@@ -11,6 +11,7 @@ import pytest
 import helpers
 import stoker
 from helpers import stokerctl, wait_until
+from reusing import settled
 from stoker import ops
 from terminals import Terminal, need
 from test_slow_mounts import Mount
@@ -91,45 +92,45 @@ def slow_disk(start_daemon, many, tmp_path):
     mounted.stop()
 
 
-def assert_verdict(limit, sentence):
-    """Top comes to say so three times running, and so do status and metrics. Returns top's text."""
+def assert_verdict(limit, sentence, detail):
+    """Top comes to say so three times running, and so do status and metrics.
+
+    The `detail` of top's text is waited for too, since no sample may end within one interval.
+    """
     seen = []
 
-    def settled():
+    def agreed():
         seen.append(" ".join(top().split()))
         return (
             sum(f"Verdict {sentence}" in each and f"B {limit} " in each for each in seen[-3:]) == 3
+            and detail(seen[-1])
             and f"verdict  {sentence}" in output("status")
             and metrics()["stream_limited", ("by", limit), ("stream", "1")] == 1
         )
 
-    wait_until(settled, lambda: f"top says {sentence!r}, not {seen[-3:]}")
-    return seen[-1]
+    wait_until(agreed, lambda: f"top says {sentence!r}, not {seen[-3:]}")
 
 
-def stages(text):
-    return {
-        name: float(ms) for name, ms in re.findall(r"(wait|read|decode|augment) ([\d.]+)", text)
-    }
+def longest_stage(text):
+    spent = re.findall(r"(wait|read|decode|augment) ([\d.]+)", text)
+    return max(spent, key=lambda stage: float(stage[1]), default=[None])[0]
 
 
 def test_a_slow_trainer(daemon, spawn, many):
     spawn(TRAINER, many, many, LIGHT, 0.2)
-    assert "faster training step" in assert_verdict("trainer", "Limited by the trainer.")
+    assert_verdict("trainer", "Limited by the trainer.", lambda text: "faster training" in text)
 
 
 def test_a_slow_transform(start_daemon, spawn, many):
     start_daemon(threads=1)
     spawn(TRAINER, many, many, HEAVY, 0)
-    spent = stages(assert_verdict("cpus", "Limited by the CPUs."))
-    assert spent["augment"] > spent["decode"]
+    assert_verdict("cpus", "Limited by the CPUs.", lambda text: longest_stage(text) == "augment")
 
 
 def test_a_slow_disk_and_then_a_stuck_one(start_daemon, spawn, many, slow_disk):
     start_daemon(threads=2)
     spawn(TRAINER, slow_disk.path, many, LIGHT, 0)
-    spent = stages(assert_verdict("disk", "Limited by the disk."))
-    assert max(spent, key=spent.get) == "wait"
+    assert_verdict("disk", "Limited by the disk.", lambda text: longest_stage(text) == "wait")
     wait_until(lambda: re.search(r"local\s+SSD", text := top()) and "Stuck" not in text, top)
     slow_disk.hang()
     try:
@@ -147,9 +148,10 @@ def test_top_and_metrics_have_the_trainers_figures(daemon, folder):
     with stoker.Loader(dataset, STEPS, batch_size=5, rank=1, world_size=2) as loader:
         loader.set_epoch(7)
         batches = iter(loader)
-        next(batches), next(batches)
-        wait_until(lambda: re.search(rf"{os.getpid()} +1/2 - +7 +40% ", top()), top)
-        assert "epoch    7, at 10 of 25 samples, as rank 1 of 2" in output("status")
+        for _ in range(4):  # so that the least prefetch reaches the end
+            next(batches)
+        wait_until(lambda: re.search(rf"{os.getpid()} +1/2 - +7 +80% ", top()), top)
+        assert "epoch    7, at 20 of 25 samples, as rank 1 of 2" in output("status")
         wait_until(lambda: daemon.status()["samples"] == 25, "the epoch is made")
         status, found = daemon.status(), metrics()
     own = ("stream", str(status["streams"][0]["id"]))
@@ -158,7 +160,7 @@ def test_top_and_metrics_have_the_trainers_figures(daemon, folder):
     assert found["read_bytes_total",] == status["bytes_read"] > 0
     assert found["memory_limit_bytes",] == status["memory"]["limit"]
     assert found["stream_epoch", own] == 7
-    assert found["stream_taken_samples_total", own] == 10
+    assert found["stream_taken_samples_total", own] == 20
     assert sum(value for key, value in found.items() if key[0] == "stream_limited") == 1
     documented = (helpers.SOURCE / "docs" / "monitoring.md").read_text()
     assert {key[0] for key in found if f"`stoker_{key[0]}`" not in documented} == set()
@@ -248,13 +250,15 @@ def test_promtool_accepts_the_metrics(hostile, tmp_path, monkeypatch):
 
 
 def test_bench_counts_what_the_daemon_made(daemon, folder):
+    settled(folder)  # or it is not indexed
     report = json.loads(output("bench", folder, "--json", "--duration", 0.1, "--size", 16))
     first, later, cached = (report[name] for name in ("first_epoch", "later_epochs", "cached"))
     assert (report["images"], report["bad"], report["other_streams"]) == (50, 0, 0)
     assert (first["images"], first["indexed"]) == (50, 0)
     assert later["bytes_per_second"] > 0 and later["seconds"] >= 0.099
     for each in first, later, cached:
-        assert each["images_per_second"] == pytest.approx(each["images"] / each["seconds"], 1e-4)
+        seconds = each["images"] / each["images_per_second"]
+        assert seconds == pytest.approx(each["seconds"], abs=2e-6)  # it has six decimals
     counted = first["images"] + later["images"] + 50 + cached["images"]
     status = daemon.status()
     assert counted <= status["samples"] <= counted + 4 * 50  # what was made ahead

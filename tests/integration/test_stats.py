@@ -80,31 +80,36 @@ def test_figures_from_a_client_stay_within_what_can_be_true(daemon, folder):
             assert 0 <= stream["recent"]["waiting"] <= 1
 
 
-def train(loader, step=0):
-    """The stats after a second and at least 8 batches."""
-    batches = itertools.chain.from_iterable(itertools.repeat(loader))
-    next(batches)
-    end = time.monotonic() + 1
-    for count, _ in enumerate(batches):
+def train_until_limited_by(limit, loader, step=0):
+    """The stats once the verdict has stood for 8 batches and half a second.
+
+    A loaded machine may make another verdict true for a while.
+    """
+    began = since = time.monotonic()
+    count = 0
+    for _ in itertools.chain.from_iterable(itertools.repeat(loader)):
         time.sleep(step)
-        if count >= 8 and time.monotonic() > end:
-            return loader.stats()
+        stats, now, count = loader.stats(), time.monotonic(), count + 1
+        if stats["limited_by"] != limit:
+            assert now < began + helpers.PATIENCE, stats
+            since, count = now, 0
+        elif count >= 8 and now > since + 0.5:
+            return stats
 
 
 def test_a_slow_trainer(daemon, large):
     with stoker.Loader(stoker.ImageFolder(large), SMALL, batch_size=2) as loader:
-        stats = train(loader, step=0.15)
-    assert stats["limited_by"] == "trainer", stats
+        stats = train_until_limited_by("trainer", loader, step=0.15)
     assert 0 < stats["recent"]["samples_per_second"] < 2 * 2 / 0.15
 
 
 @pytest.mark.parametrize("stage", ["decode", "augment"])
-def test_slow_work(daemon, large, stage):
+def test_slow_work(start_daemon, large, stage):
+    start_daemon(threads=1)  # on a large machine, all its CPUs would keep up
     blur = [ops.GaussianBlur(31, sigma=5)] * 2 * (stage == "augment")
     steps = [*blur, ops.Resize((32, 32))]
-    with stoker.Loader(stoker.ImageFolder(large), steps, batch_size=4, cache="none") as loader:
-        stats = train(loader)
-    assert stats["limited_by"] == "cpus", stats
+    with stoker.Loader(stoker.ImageFolder(large), steps, batch_size=8, cache="none") as loader:
+        stats = train_until_limited_by("cpus", loader)
     assert 0 < stats["waited_seconds"] < stats["age_seconds"]
     stages = stats["stage_seconds"]
     del stages["disk_wait"]
@@ -117,8 +122,7 @@ def test_a_slow_disk(daemon, many, mount):  # noqa: F811
     names = sorted(path.relative_to(many) for path in many.rglob("*.jpg"))
     dataset = stoker.ImageList(names, root=mount.path)
     with stoker.Loader(dataset, SMALL, batch_size=16, cache="none") as loader:
-        stats = train(loader)
-    assert stats["limited_by"] == "disk", stats
+        stats = train_until_limited_by("disk", loader)
     assert stats["stage_seconds"]["disk_wait"] > stats["cpu_seconds"]
 
 

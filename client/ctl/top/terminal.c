@@ -50,12 +50,13 @@ static void enter(struct terminal *terminal)
     fputs(ENTER, stdout);
 }
 
+/* Unread keys are dropped first, so that whatever is typed at the old screen reaches the shell. */
 static void leave(const struct terminal *terminal)
 {
-    fputs(LEAVE, stdout);
-    fflush(stdout);
     if (terminal->keys >= 0)
         tcsetattr(terminal->keys, TCSAFLUSH, &terminal->modes);
+    fputs(LEAVE, stdout);
+    fflush(stdout);
 }
 
 int terminal_open(struct terminal *terminal, struct error *err)
