@@ -3,6 +3,7 @@
 import lightning
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.utilities.data import _update_dataloader
 
 from torch_training import EPOCHS, small_model, weights
 
@@ -41,6 +42,11 @@ class Data(lightning.LightningDataModule):
 
     def train_dataloader(self):
         return self._make()
+
+
+def rebuild(loader, sampler):
+    """As under DDP."""
+    return _update_dataloader(loader, sampler)
 
 
 def trainer(ranks=1, **options):

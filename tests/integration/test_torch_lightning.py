@@ -7,7 +7,8 @@ import torch
 from torch.utils import data
 
 from stoker.torch import DataLoader
-from torch_loading import MARKS, RANDOM, numbered, seeded
+from stoker.torch.timm import create_loader
+from torch_loading import MARKS, RANDOM, assert_same, numbered, seeded
 from torch_training import EPOCHS, in_ranks, served
 
 pytestmark = [*MARKS, pytest.mark.filterwarnings("ignore:::lightning")]
@@ -40,6 +41,33 @@ def test_a_resumed_run_ends_with_the_same_weights(lit, daemon, folder, tmp_path,
 
     save = {"every_n_train_steps": 1}
     assert_resumes(lit, daemon, tmp_path, make, save, only=[2, 4], dropout=0.2, estimate=estimate)
+
+
+def test_a_look_at_the_first_batch_does_not_lose_the_position(lit, daemon, folder, tmp_path):
+    def make():
+        loader = DataLoader(numbered(folder, RANDOM), 16, shuffle=True)
+        next(iter(loader))
+        return loader
+
+    assert_resumes(lit, daemon, tmp_path, make, {"every_n_train_steps": 1}, only=[2])
+
+
+@pytest.mark.parametrize(("seed", "different"), [(None, 3), (7, 1)])
+def test_each_validation_is_augmented_afresh_unless_there_is_a_seed(lit, folder, seed, different):
+    model, loader = lit.Model(0), DataLoader(numbered(folder, RANDOM), 50, seed=seed)
+    seen = set()
+    model.validation_step = lambda batch: seen.add(batch[0].numpy().tobytes())
+    for _ in range(3):
+        lit.trainer().validate(model, loader, verbose=False)
+    assert len(seen) == different
+
+
+def test_timms_loader_still_normalizes_when_it_has_been_rebuilt(lit, folder):
+    options = {"device": torch.device("cpu"), "num_workers": 0, "cache": "none"}
+    loader = create_loader(numbered(folder), (3, 16, 16), 25, **options)
+    rebuilt = lit.rebuild(loader, data.SequentialSampler(range(50)))
+    assert rebuilt is not loader and rebuilt.cache == "none"
+    assert_same(rebuilt, loader)
 
 
 ORDERS = {

@@ -15,7 +15,7 @@ from torch.utils import data
 
 import stoker
 from helpers import PATIENCE, make_folder, wait_until
-from stoker.torch import DataLoader
+from stoker.torch import DataLoader, _agreement
 from torch_loading import FIXED, RANDOM, every_way, identity, labels, numbered
 from torch_training import TORCHRUN, in_ranks, kill_tree, served
 
@@ -48,6 +48,24 @@ def test_ranks_that_disagree_all_raise(daemon, folder, tmp_path):
         (state, first), (other_state, second) = in_ranks(2, work)
     assert state == other_state
     assert sorted(first + second) == list(range(50))
+
+
+def test_a_loader_that_one_rank_makes_alone_holds_up_nobody(daemon, folder, monkeypatch):
+    def make():
+        with pytest.warns(stoker.LoaderWarning, match="not compared"):
+            return DataLoader(numbered(folder), 8, True, distributed=True)
+
+    def work(rank):
+        if rank == 0:
+            DataLoader(numbered(folder), 8)
+            with monkeypatch.context() as patch:
+                patch.setattr(_agreement, "WAIT_SECONDS", 0.1)
+                make()
+        torch.distributed.barrier()
+        return labels(make())
+
+    monkeypatch.setattr(_agreement, "WAIT_SECONDS", 10 * PATIENCE)  # nobody waits a second time
+    assert sorted(itertools.chain(*in_ranks(2, work))) == list(range(50))
 
 
 @pytest.mark.usefixtures("daemon")

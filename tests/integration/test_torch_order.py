@@ -230,6 +230,24 @@ def test_resuming_on_another_world_size(folder):
     assert sorted(seen) == sorted(pixels(ranks(1)[0]))
 
 
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda samples: samples[1:], "it had 50 samples, and now has 49"),
+        (lambda samples: [(path, 0) for path, _ in samples], "their labels differ"),
+        (lambda samples: [samples[1], samples[0], *samples[2:]], "renamed, moved or exchanged"),
+    ],
+)
+def test_a_state_says_how_the_dataset_has_changed(folder, change, reason):
+    state, dataset = DataLoader(ImageFolder(folder, FIXED)).state_dict(), ImageFolder(folder, FIXED)
+    dataset.samples = change(dataset.samples)
+    with pytest.raises(stoker.ArgumentError, match=reason):
+        DataLoader(dataset).load_state_dict(state)
+    del state["samples"], state["labels"]
+    with pytest.raises(stoker.ArgumentError, match="added, removed, renamed or relabelled"):
+        DataLoader(dataset).load_state_dict(state)
+
+
 def test_a_wrong_state_is_refused(folder, tmp_path):
     loader = DataLoader(ImageFolder(folder, FIXED), 8)
     state = loader.state_dict()

@@ -24,6 +24,7 @@ from ._agreement import agree
 from ._callers import accelerate_is_copying, take_state_from_lightning
 from ._datasets import is_stoker_dataset
 from ._order import Cursor, Order, find_ranks, in_process_group
+from ._origin import Origin
 from ._output import Batch, Describer
 from ._parts import Parts, holds_stoker_datasets, leaves
 from ._passes import Batches, DaemonPass, Stream
@@ -175,6 +176,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         self._warned: set[str] = set()
         self._last_epoch: int | None = None
         self._files: Parts | None = None
+        self._origin: Origin | None = None
         self._stream: Stream | None = None
         self._plain: tuple[Feed, torch.utils.data.DataLoader[Any]] | None = None
         self._workers: Workers | None = None  # persistent ones, between passes
@@ -210,11 +212,11 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch handed out, in JSON-safe values."""
-        return self._order.save(self._fingerprint())
+        return self._order.save(self._find_origin())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass continue from `state`."""
-        self._order.load(state, self._fingerprint())
+        self._order.load(state, self._find_origin())
         if state["epoch"] or state["position"]:
             self._last_epoch = -1
 
@@ -250,7 +252,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        live = "_files", "_stream", "_plain", "_workers", "_iterator"
+        live = "_files", "_origin", "_stream", "_plain", "_workers", "_iterator"
         return {**vars(self), **dict.fromkeys(live)}
 
     def _context_for_a_copy(self) -> Any:
@@ -331,9 +333,11 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         if torch.distributed.get_world_size() == 1:
             return
         dataset: Any = self.dataset
+        origin = self._find_origin()
+        fingerprint = origin.listing.fingerprint() if origin else None
         facts = {
             "the number of samples": len(dataset),
-            "the fingerprint of the dataset's relative names and labels": self._fingerprint(),
+            "the fingerprint of the dataset's relative names and labels": fingerprint,
             **facts,
         }
         self._order.seed = agree(facts, self.seed, self.generator)
@@ -343,12 +347,14 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             self._warned.add(message)
             warn(message)
 
-    def _fingerprint(self) -> str | None:
+    def _find_origin(self) -> Origin | None:
         try:
             self._files = self._files or Parts(self.dataset, None)
         except UntranslatableError:
             return None
-        return self._files.listing.fingerprint()
+        if self._origin is None or self._origin.listing is not self._files.listing:
+            self._origin = Origin(self._files.listing)
+        return self._origin
 
     # ---- Passes ----
 
@@ -356,10 +362,11 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         plan, order = make_plan(self), self._order
         if plan is not None:
             plan.place(find_device(self.device))
-        if self._last_epoch is None and (state := take_state_from_lightning(self)):
+        if state := take_state_from_lightning(self):
             epoch = order.told_epoch()
             self.load_state_dict(state)
             order.set_epoch(state["epoch"] if epoch is None else epoch)
+        noted = order.noted_epoch() is not None
         cursor = order.begin()
         last_epoch, self._last_epoch = self._last_epoch, cursor.epoch
         if plan is None:
@@ -370,6 +377,10 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
                 "the sampler's epoch has not changed, so this pass repeats the last one's order "
                 "and augmentation; call sampler.set_epoch() before each epoch"
             )
+        # A framework counts from 0 again in each fit() or test(), where PyTorch draws afresh.
+        again = noted and last_epoch is not None and cursor.epoch <= last_epoch
+        if again and self.seed is None and order.seed is not None:
+            order.seed = hash((order.seed, last_epoch)) % 2**63
         # DataLoader draws its workers' seed here. The same draws leave the sampler the same order.
         draws = not cursor.position and (last_epoch is None or not self.persistent_workers)
         if draws or order.seed is None:

@@ -14,6 +14,7 @@ from torch.utils.data import BatchSampler
 
 from .. import _arguments
 from .._errors import ArgumentError
+from ._origin import Origin
 from ._samplers import EpochNote, Shards, listen_for_epochs, nested
 
 STATE_VERSION = 1
@@ -121,11 +122,13 @@ class Order:
                 sampler.set_epoch(epoch)
         self._notes_read = self._note.calls if self._note else 0
 
+    def noted_epoch(self) -> int | None:
+        """The one that a sampler with no epoch of its own has been given since the last pass."""
+        return self._note.epoch if self._note and self._note.calls != self._notes_read else None
+
     def told_epoch(self) -> int | None:
-        """The one that a sampler has, or has been given since the last pass."""
-        if self._note and self._note.calls != self._notes_read:
-            return self._note.epoch
-        return self.sampler_epoch()
+        noted = self.noted_epoch()
+        return self.sampler_epoch() if noted is None else noted
 
     def _upcoming(self) -> Cursor:
         epoch = self.told_epoch()
@@ -180,13 +183,13 @@ class Order:
             yield chunk
             chunk = _read_chunk(batches, chunk.number + 1, chunk.end, limit)
 
-    def save(self, fingerprint: str | None) -> dict[str, Any]:
+    def save(self, origin: Origin | None) -> dict[str, Any]:
         cursor = self._latest or self._next
         if cursor is self._next and (self.told_epoch() or 0) > cursor.epoch:
             cursor = self._upcoming()
         state = {
             "version": STATE_VERSION,
-            "fingerprint": fingerprint,
+            **(origin.members() if origin else {"fingerprint": None}),
             "seed": self.seed,
             "epoch": cursor.epoch,
             "position": cursor.position,
@@ -199,14 +202,14 @@ class Order:
             state["torch_rng"] = _encode_rng(torch.get_rng_state())
         return state
 
-    def load(self, state: Mapping[str, Any], fingerprint: str | None) -> None:
+    def load(self, state: Mapping[str, Any], origin: Origin | None) -> None:
         """Changes nothing unless the whole state is good."""
         if not isinstance(state, Mapping):
             raise _arguments.wrong_type("state", "a dict from state_dict()", state)
         if state.get("version") != STATE_VERSION:
             raise ArgumentError(f"the state's version is {state.get('version')}, not 1")
-        if fingerprint and state.get("fingerprint") not in (None, fingerprint):
-            raise ArgumentError("the state was saved for another dataset: names or labels differ")
+        if origin:
+            origin.check(state)
         seed = state.get("seed")
         seed = self.seed if seed is None else _arguments.unsigned("the state's seed", seed)
         cursor = Cursor(

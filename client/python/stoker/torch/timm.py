@@ -56,9 +56,7 @@ def create_loader(*args: Any, **kwargs: Any) -> DataLoader:
     if prefetcher is None:
         return DataLoader(dataset, **options)
     device = prefetcher.device if prefetcher.is_cuda else "cpu"
-    loader = _Prefetching(dataset, device=device, **options)
-    loader._finish = functools.partial(_normalize, prefetcher)
-    return loader
+    return _Prefetching(dataset, device=device, prefetcher=prefetcher, **options)
 
 
 create_loader.__signature__ = _TIMM  # type: ignore[attr-defined]
@@ -66,6 +64,11 @@ create_loader.__signature__ = _TIMM  # type: ignore[attr-defined]
 
 class _Prefetching(DataLoader):
     """In the place of timm's PrefetchLoader. The daemon is what runs ahead."""
+
+    def __init__(self, *args: Any, prefetcher: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.prefetcher = prefetcher
+        self._finish = functools.partial(_normalize, prefetcher)
 
     @property
     def mixup_enabled(self) -> bool:
@@ -75,6 +78,16 @@ class _Prefetching(DataLoader):
     def mixup_enabled(self, enabled: bool) -> None:
         if isinstance(self.collate_fn, FastCollateMixup):
             self.collate_fn.mixup_enabled = enabled
+
+
+def _signature_with_prefetcher() -> inspect.Signature:
+    """Lightning rebuilds a loader from the attributes that its signature names."""
+    *named, rest = inspect.signature(DataLoader.__init__).parameters.values()
+    prefetcher = inspect.Parameter("prefetcher", inspect.Parameter.KEYWORD_ONLY)
+    return inspect.Signature([*named, prefetcher, rest])
+
+
+_Prefetching.__init__.__signature__ = _signature_with_prefetcher()  # type: ignore[attr-defined]
 
 
 def _normalize(prefetcher: Any, batch: Any, seed: int) -> Any:
