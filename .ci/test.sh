@@ -102,7 +102,8 @@ test_tsan() {
     [[ ${STOKER_TEST_ALL:-} ]] && for_tsan+=("${more_for_tsan[@]}")
     local files=("${for_tsan[@]/#/tests/integration/test_}")
     # These compare pixels at length, with the same threads as the others.
-    python_tests tsan -m 'not slow and not heavy' -k 'not photos and not simd' "${files[@]/%/.py}"
+    python_tests tsan -m 'not slow and not heavy' -k 'not photos and not simd' "${files[@]/%/.py}" \
+        tests/integration/test_ops_mixing.py::test_streams_mix_in_a_budget_that_holds_one_batch
 }
 
 test_clang() {
