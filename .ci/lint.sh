@@ -1,4 +1,4 @@
-# ./run lint [CHECK]...
+# ./run lint [--all] [CHECK]...
 # shellcheck shell=bash disable=SC2154 # see common.sh
 
 all_checks=(format shell tidy ruff mypy)
@@ -20,7 +20,7 @@ lint_tidy() {
     need_clang
     configure lint clang -Dtests=enabled
     compile lint proto/libproto.a # for the headers that the build writes
-    python3 .ci/tidy.py build/lint "$jobs"
+    python3 .ci/tidy.py build/lint "$jobs" "$analyser_nodes"
 }
 
 lint_ruff() {
@@ -41,6 +41,12 @@ lint_shell() {
     sources run .ci/run '*.sh' '*.bash' | xargs -0 shellcheck
 }
 
+# The analyser's own figures for a shallow run, and for a deep one that takes 2.5 times as long.
+analyser_nodes=75000
+if [[ ${1:-} == --all ]]; then
+    shift
+    analyser_nodes=225000
+fi
 (($#)) || set -- "${all_checks[@]}"
 for check; do
     among "$check" "${all_checks[@]}" || die "\"$check\" is not one of: ${all_checks[*]}"

@@ -1,6 +1,7 @@
-"""tidy.py BUILD JOBS runs clang-tidy on each of the project's C files that a Meson build compiles.
+"""tidy.py BUILD JOBS NODES runs clang-tidy on each C file that a Meson build compiles.
 
-Unlike run-clang-tidy, it checks a file once even if several targets compile it.
+Unlike run-clang-tidy, it checks a file once even if several targets compile it. NODES is how
+many states the analyser explores in each function.
 """
 
 import json
@@ -21,8 +22,11 @@ def main() -> int:
     database.mkdir(exist_ok=True)
     (database / "compile_commands.json").write_text(json.dumps(list(entries.values())))
 
+    analyser = ["-Xclang", "-analyzer-config", "-Xclang", f"max-nodes={sys.argv[3]}"]
+    extra = [f"--extra-arg={word}" for word in analyser]
+
     def passes(path: Path) -> bool:
-        command = ["clang-tidy", "--quiet", "-p", str(database), str(path)]
+        command = ["clang-tidy", "--quiet", *extra, "-p", str(database), str(path)]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode:
             print(result.stdout or result.stderr, flush=True)

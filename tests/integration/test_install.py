@@ -102,6 +102,7 @@ def check_installed(environment, daemon, folder, private_dir):
     return check
 
 
+@pytest.mark.heavy
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_pip_install(environment, check_installed, tmp_path):
