@@ -1,5 +1,5 @@
-/* Reads the configuration file, which docs/shared.md describes. Not with inih, which cuts a section's
- * name, here a path, at 50 bytes without a word. */
+/* Reads the configuration file, which docs/shared.md describes. Not with inih, which cuts a
+ * section's name, here a path, at 50 bytes without a word. */
 #pragma once
 
 #include "daemon/config.h"
