@@ -22,12 +22,14 @@ export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1${UBSAN_OPTIONS:+:$UBSAN_
 export TSAN_OPTIONS=report_thread_leaks=0:suppressions=$root/.ci/tsan.supp:${TSAN_OPTIONS:-}
 TSAN_OPTIONS=halt_on_error=1:atexit_sleep_ms=0:$TSAN_OPTIONS
 
-# Not Debian's package, which would also start a server.
+# Debian's package is only unpacked, since installing it would start a server.
 need_promtool() {
-    PATH=$PATH:$cache/prometheus/bin
-    command -v promtool >/dev/null ||
-        micromamba create --yes --quiet --prefix "$cache/prometheus" --override-channels \
-            -c conda-forge prometheus
+    local folder=$cache/prometheus
+    PATH=$PATH:$folder/usr/bin
+    if command -v promtool >/dev/null || ! command -v apt-get >/dev/null; then return; fi
+    say "Unpacking Debian's prometheus into $folder"
+    mkdir -p "$folder"
+    (cd "$folder" && quietly apt-get download prometheus && dpkg-deb --extract prometheus_*.deb .)
 }
 
 # unit_tests BUILD [MESON TEST OPTION]...
