@@ -219,32 +219,39 @@ def test_checks_and_indexes(site):
             connection.expect_failure(wire.DATASET, OUTSIDE)
 
 
-@pytest.mark.parametrize("cache", ["memory", "disk"])
+@pytest.mark.parametrize("cache", [2, 3], ids=["memory", "disk"])
 def test_what_is_cached_for_one_user_is_no_hit_for_another(site, cache):
     daemon = site.start()
-    dataset = stoker.ImageList([first_of(site.public), first_of(site.speech)], [0, 0])
-    with open_as(BOB, dataset, cache=cache) as bobs:
+    fields = {2: wire.center_crop(32), 8: cache}
+    listing = wire.listing([first_of(site.public), first_of(site.speech)])
+    # Bytes in memory that spell out what Bob's file is known by.
+    status = first_of(site.speech).stat()
+    times = [*divmod(status.st_mtime_ns, 10**9), *divmod(status.st_ctime_ns, 10**9)]
+    facts = [status.st_dev, status.st_ino, status.st_size, *times, 0, status.st_size]
+    forged = wire.listing([""], [(2**64 - 1, 0, 72)], memory_size=136)
+    forged = forged[:96] + struct.pack("=9Q", *facts) + bytes(64) + forged[96:]
 
-        def is_cached():
-            assert list(dict(helpers.samples(bobs))) == [0, 1]
-            return sum(bobs.stats()["hits"].values()) > 4
+    def is_cached():
+        bobs.request(2)
+        ready, data = bobs.claim()
+        assert pixels(first_of(site.speech)) in data
+        before, hits[0] = hits[0], sum(daemon.status()["streams"][0]["hits"].values())
+        bobs.send({wire.RELEASE: {1: ready.get(2, [0])[0]}})
+        return hits[0] == before + 2
 
+    with site.connection(BOB) as bobs:
+        bobs.open_stream(site.top, listing, fields)
+        hits = [0]
         helpers.wait_until(is_cached, "both are cached")
-        assert list(read_as(ALICE, dataset, cache=cache)) == [0]
-
-        # Bytes in memory that spell out what the file is known by.
-        status = first_of(site.speech).stat()
-        times = [*divmod(status.st_mtime_ns, 10**9), *divmod(status.st_ctime_ns, 10**9)]
-        facts = struct.pack(
-            "=9Q", status.st_dev, status.st_ino, status.st_size, *times, 0, status.st_size
-        )
-        forged = wire.listing([""], [(2**64 - 1, 0, 72)], memory_size=136)
-        forged = forged[:96] + facts + bytes(64) + forged[96:]
-        with site.connection(ALICE) as connection:
-            fields = {2: wire.center_crop(32), 8: {"memory": 2, "disk": 3}[cache]}
-            connection.open_stream(os.path.commonpath([site.public, site.speech]), forged, fields)
-            connection.request(1)
-            connection.expect_failure(wire.DATASET, "not an image")
+        with site.connection(ALICE) as alices:
+            alices.open_stream(site.top, listing, fields)
+            alices.request(2)
+            ready, data = alices.claim()
+            assert len(ready[7]) == 1 and pixels(first_of(site.speech)) not in data
+        with site.connection(ALICE) as alices:
+            alices.open_stream(site.top, forged, fields)
+            alices.request(1)
+            alices.expect_failure(wire.DATASET, "not an image")
     assert (daemon.cache_dir / "secret").stat().st_mode & 0o777 == 0o600
 
 
