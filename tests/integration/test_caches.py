@@ -129,10 +129,10 @@ def test_memory_goes_where_it_saves_most_and_gives_way_to_batches(start_daemon, 
     with open_loader(tmp_path / "bmp") as cheap:
         helpers.wait_until(lambda: later_hits(cheap, 0) > 150, "the unused shelf has given way")
         held = daemon.status()["memory"]["caches"]
-        with open_loader(
-            tmp_path / "png", [ops.Resize((400, 400))], batch_size=16, cache="none"
-        ) as large:
-            assert len(epoch(large)) == 19
+        # One slot takes over 28 MiB, so it does not matter how many the ring comes to have.
+        options = {"batch_size": 62, "dtype": "uint8", "cache": "none"}
+        with open_loader(tmp_path / "png", [ops.Resize((400, 400))], **options) as large:
+            assert len(epoch(large)) == 5
             assert daemon.status()["memory"]["caches"] < 12 << 20 < held
 
 
