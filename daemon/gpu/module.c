@@ -1,6 +1,6 @@
 #include "daemon/gpu/module.h"
 
-#include "daemon/pipeline/trial.h"
+#include "daemon/pipeline/offload/trial.h"
 
 /* The machine code and PTX. Without nvcc, the build has no file that defines it. */
 extern const uint8_t gpu_image[] __attribute__((weak));

@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <inttypes.h>
 
-#include "daemon/pipeline/recording.h"
+#include "daemon/pipeline/offload/recording.h"
 #include "daemon/pipeline/stages.h"
 #include "daemon/pipeline/values.h"
 

@@ -1,6 +1,6 @@
 #include "daemon/pipeline/making.h"
 
-#include "daemon/pipeline/window.h"
+#include "daemon/pipeline/reuse/window.h"
 #include "daemon/targets/deliver.h"
 
 /* What a sample is being loaded with. */

@@ -1,7 +1,7 @@
 #include "daemon/pipeline/plan.h"
 
 #include "daemon/pipeline/known.h"
-#include "daemon/pipeline/recording.h"
+#include "daemon/pipeline/offload/recording.h"
 #include "proto/operation.h"
 
 static int check_options(const Pb__OpenStream *open, struct error *err)

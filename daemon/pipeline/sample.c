@@ -4,7 +4,7 @@
 
 #include "daemon/pipeline/crashes.h"
 #include "daemon/pipeline/making.h"
-#include "daemon/pipeline/window.h"
+#include "daemon/pipeline/reuse/window.h"
 
 /* Files are read together up to this many bytes, so that large ones do not multiply memory. */
 #define WAVE_BYTES (2 * MIB)

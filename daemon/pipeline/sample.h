@@ -1,8 +1,8 @@
 /* One attempt at a small group of samples: open, read, decode, transform, store. */
 #pragma once
 
-#include "daemon/pipeline/census.h"
-#include "daemon/pipeline/recall.h"
+#include "daemon/pipeline/reuse/recall.h"
+#include "daemon/pipeline/sweeps/census.h"
 
 enum indexing {
     INDEXING_BUILT,

@@ -7,7 +7,7 @@
 #include "daemon/gpu/gpu.h"
 #include "daemon/pipeline/engine.h"
 #include "daemon/pipeline/plan.h"
-#include "daemon/pipeline/reuse.h"
+#include "daemon/pipeline/reuse/reuse.h"
 #include "daemon/pipeline/stages.h"
 #include "proto/listing.h"
 

@@ -5,10 +5,10 @@
 
 #include "daemon/output/outbox.h"
 #include "daemon/output/ring.h"
-#include "daemon/pipeline/compute.h"
 #include "daemon/pipeline/depth.h"
 #include "daemon/pipeline/meter.h"
-#include "daemon/pipeline/twins.h"
+#include "daemon/pipeline/offload/compute.h"
+#include "daemon/pipeline/reuse/twins.h"
 
 enum stream_state {
     STREAM_UNOPENED,

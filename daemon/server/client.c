@@ -2,9 +2,9 @@
 
 #include <sys/socket.h>
 
-#include "daemon/pipeline/checker.h"
-#include "daemon/pipeline/indexer.h"
 #include "daemon/pipeline/opening.h"
+#include "daemon/pipeline/sweeps/checker.h"
+#include "daemon/pipeline/sweeps/indexer.h"
 #include "daemon/server/admission.h"
 #include "daemon/server/caches.h"
 #include "daemon/server/heartbeat.h"

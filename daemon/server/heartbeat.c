@@ -1,7 +1,7 @@
 #include "daemon/server/heartbeat.h"
 
 #include "daemon/pipeline/stuck_read.h"
-#include "daemon/pipeline/sweep.h"
+#include "daemon/pipeline/sweeps/sweep.h"
 
 void heartbeat_answer(struct client *client)
 {

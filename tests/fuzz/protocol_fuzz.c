@@ -7,7 +7,7 @@
 #include <xxhash.h>
 
 #include "client/lib/transform.h"
-#include "daemon/pipeline/trial_images.h"
+#include "daemon/pipeline/offload/trial_images.h"
 #include "daemon/targets/deliver.h"
 #include "kernels/cpu.h"
 #include "proto/frame.h"

@@ -1,6 +1,6 @@
 /* compute="auto" with simulated trainers. A batch goes through the CPUs, the GPU if that has it,
  * and the trainer's step, each in turn with the others, and there are only so many slots. */
-#include "daemon/pipeline/balance.h"
+#include "daemon/pipeline/offload/balance.h"
 
 #include <math.h>
 

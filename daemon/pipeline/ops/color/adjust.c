@@ -1,6 +1,6 @@
 #include "daemon/pipeline/ops/color/adjust.h"
 
-#include "daemon/pipeline/recording.h"
+#include "daemon/pipeline/offload/recording.h"
 
 #define CHUNK 4096 /* levels of a blend's base, which stay in the first cache */
 

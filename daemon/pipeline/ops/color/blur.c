@@ -1,7 +1,7 @@
 /* GaussianBlur and PillowBlur: one draw each, of the deviation. */
 #include "daemon/pipeline/ops/color/blur.h"
 
-#include "daemon/pipeline/recording.h"
+#include "daemon/pipeline/offload/recording.h"
 #include "proto/ops/color.pb-c.h"
 
 #define SMALLEST_SIGMA 1e-30

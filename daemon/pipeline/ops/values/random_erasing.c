@@ -5,7 +5,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "daemon/pipeline/recording.h"
+#include "daemon/pipeline/offload/recording.h"
 #include "daemon/pipeline/values.h"
 #include "kernels/noise/noise.h"
 #include "kernels/portable_math.h"

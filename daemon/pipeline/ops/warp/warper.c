@@ -1,6 +1,6 @@
 #include "daemon/pipeline/ops/warp/warper.h"
 
-#include "daemon/pipeline/recording.h"
+#include "daemon/pipeline/offload/recording.h"
 
 int warper_init(struct warper *warper, Pb__Interpolation interpolation, const int32_t *fill,
                 size_t fill_count, bool tensor, const struct outlook *outlook, struct error *err)

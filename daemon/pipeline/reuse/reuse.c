@@ -1,4 +1,4 @@
-#include "daemon/pipeline/reuse.h"
+#include "daemon/pipeline/reuse/reuse.h"
 
 #include <stdio.h>
 

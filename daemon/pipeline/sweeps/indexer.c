@@ -1,4 +1,4 @@
-#include "daemon/pipeline/indexer.h"
+#include "daemon/pipeline/sweeps/indexer.h"
 
 struct indexer {
     struct sweep sweep;

@@ -1,4 +1,4 @@
-#include "daemon/pipeline/trial_images.h"
+#include "daemon/pipeline/offload/trial_images.h"
 
 #include <setjmp.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "daemon/pipeline/balance.h"
+#include "daemon/pipeline/offload/balance.h"
 
 #include "proto/base.h"
 

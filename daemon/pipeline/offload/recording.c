@@ -1,4 +1,4 @@
-#include "daemon/pipeline/recording.h"
+#include "daemon/pipeline/offload/recording.h"
 
 #include <assert.h>
 

@@ -1,4 +1,4 @@
-#include "daemon/pipeline/compute.h"
+#include "daemon/pipeline/offload/compute.h"
 
 #define WHOLE (100 * WHOLE_SHARE)
 #define MOST_OWN_SCRATCH GIB /* that it takes without being told to */

@@ -1,4 +1,4 @@
-#include "daemon/pipeline/twins.h"
+#include "daemon/pipeline/reuse/twins.h"
 
 #include "daemon/pipeline/stream.h"
 

@@ -1,7 +1,7 @@
-#include "daemon/pipeline/trial.h"
+#include "daemon/pipeline/offload/trial.h"
 
-#include "daemon/pipeline/trial_images.h"
-#include "daemon/pipeline/trial_plans.h"
+#include "daemon/pipeline/offload/trial_images.h"
+#include "daemon/pipeline/offload/trial_plans.h"
 
 #define SAMPLES (2 * TRIAL_IMAGES)
 #define MOST_OUTPUTS 3

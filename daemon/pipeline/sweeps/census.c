@@ -1,4 +1,4 @@
-#include "daemon/pipeline/census.h"
+#include "daemon/pipeline/sweeps/census.h"
 
 _Static_assert(MAX_SIDE * 255ULL * 255 <= UINT32_MAX, "a row's squares must fit in 32 bits");
 

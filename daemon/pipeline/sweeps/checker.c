@@ -1,4 +1,4 @@
-#include "daemon/pipeline/checker.h"
+#include "daemon/pipeline/sweeps/checker.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "daemon/pipeline/window.h"
+#include "daemon/pipeline/reuse/window.h"
 
 #define ALIGNMENT 64
 

@@ -1,4 +1,4 @@
-#include "daemon/pipeline/sweep.h"
+#include "daemon/pipeline/sweeps/sweep.h"
 
 #define PROGRESS_MS 100
 

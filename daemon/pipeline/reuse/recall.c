@@ -1,4 +1,4 @@
-#include "daemon/pipeline/recall.h"
+#include "daemon/pipeline/reuse/recall.h"
 
 /* Before the planes. A change here needs a new CACHE_CONTENT_VERSION. */
 struct head {

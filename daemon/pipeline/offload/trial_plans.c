@@ -1,4 +1,4 @@
-#include "daemon/pipeline/trial_plans.h"
+#include "daemon/pipeline/offload/trial_plans.h"
 
 #include "proto/operation.h"
 #include "proto/ops/color.pb-c.h"

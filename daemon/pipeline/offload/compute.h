@@ -2,8 +2,8 @@
  */
 #pragma once
 
-#include "daemon/pipeline/balance.h"
 #include "daemon/pipeline/batch.h"
+#include "daemon/pipeline/offload/balance.h"
 
 struct compute {
     Pb__Compute wanted;
