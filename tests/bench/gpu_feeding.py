@@ -9,25 +9,20 @@ card has been checked, so that this says nothing about a GPU's speed.
 from __future__ import annotations
 
 import argparse
-import json
 import os
 import statistics
 import subprocess
 import sys
-import tempfile
-import time
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).parents[1] / "cuda_driver"))
+
+import rig
+import standin
 import workloads
-from contenders import BUILDS
 
-BUILD = BUILDS / os.environ.get("STOKER_BENCH", "bench-gpu")
-sys.path[:0] = [str(BUILD / "client" / "python"), str(Path(__file__).parents[1] / "cuda_driver")]
-
-import standin  # noqa: E402
-
-import stoker  # noqa: E402
-from stoker import recipes  # noqa: E402
+import stoker
+from stoker import recipes
 
 ON_GPU = {"device": "cuda:0", "compute": "gpu"}
 RECIPES = {
@@ -40,25 +35,18 @@ RECIPES = {
 }
 
 
-def stokerctl(*arguments: object) -> bytes:
-    return subprocess.check_output(
-        [BUILD / "stokerctl", *map(str, arguments)], stderr=subprocess.DEVNULL
-    )
-
-
 def measure(gpus: standin.Standin, pid: int, loader: stoker.Loader, rounds: int) -> list[float]:
     """Microseconds per image in each epoch but the first, which gets the slots."""
     driver = gpus.process(pid)
     clocks = []
     for _ in range(rounds + 1):
-        for _ in loader:
-            pass
-        clocks.append(time.clock_gettime(~pid << 3 | 2) - driver.cpu_time)
+        rig.drain(loader)
+        clocks.append(rig.cpu_seconds(pid) - driver.cpu_time)
     return [1e6 * (b - a) / len(loader.dataset) for a, b in zip(clocks, clocks[1:])]
 
 
 def report(gpus: standin.Standin, pid: int, data: Path, arguments: argparse.Namespace) -> None:
-    stokerctl("index", data)
+    rig.stokerctl("index", data)
     dataset = stoker.ImageFolder(data)
     keeps_card = stoker.Loader(dataset.subset([0]), recipes.imagenet_eval(), batch_size=1, **ON_GPU)
     list(keeps_card)
@@ -70,7 +58,7 @@ def report(gpus: standin.Standin, pid: int, data: Path, arguments: argparse.Name
             continue
         with stoker.Loader(dataset, steps, batch_size=256, shuffle=True, **ON_GPU) as loader:
             times = measure(gpus, pid, loader, arguments.rounds)
-            kernels = json.loads(stokerctl("status", "--json"))["streams"][-1]["kernels"]
+            kernels = rig.status()["streams"][-1]["kernels"]
         if "reason" in kernels:
             raise SystemExit(kernels["reason"])
         samples = kernels["decoded"] + kernels["joined"] + kernels["no_room"]
@@ -84,8 +72,7 @@ def report(gpus: standin.Standin, pid: int, data: Path, arguments: argparse.Name
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="./run bench-gpu", description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path, help="photos to copy")
+    parser = rig.make_parser("bench-gpu", __doc__)
     parser.add_argument("--files", type=int, default=4096)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--recipe", default="", help="only those with this in their name")
@@ -93,26 +80,16 @@ def main() -> None:
     parser.add_argument("--io", default="auto", help="the daemon's")
     parser.add_argument("--place", default="/var/tmp", help="where the copies go, to be cached")
     arguments = parser.parse_args()
-    if not (photos := workloads.find_photos(arguments.folder)):
-        parser.error(f"{arguments.folder} has no JPEG files")
     if "STANDIN_DIR" not in os.environ:  # the library path is read when a process starts
-        with tempfile.TemporaryDirectory(prefix="stoker-", dir=arguments.place) as folder:
-            gpus = standin.Standin(BUILD, Path(folder, "cuda"), delay=0)
-            own = {"STOKER_SOCKET": f"{folder}/socket", "STOKER_CACHE_DIR": f"{folder}/cache"}
-            environment = {**os.environ, **gpus.environment(), **own}
+        with rig.private_folder(arguments.place) as folder:
+            gpus = standin.Standin(rig.BUILD, folder / "cuda", delay=0)
+            environment = {**os.environ, **gpus.environment()}
             sys.exit(subprocess.call([sys.executable, *sys.argv], env=environment))
-    gpus = standin.Standin(BUILD, os.environ["STANDIN_DIR"])
+    gpus = standin.Standin(rig.BUILD, os.environ["STANDIN_DIR"])
     data = Path(os.environ["STOKER_SOCKET"]).with_name("data")
-    workloads.copy_into_classes(photos, arguments.files, data)
-    with subprocess.Popen(
-        [BUILD / "stokerd", "--threads", arguments.threads, "--io", arguments.io],
-        stderr=subprocess.PIPE,
-    ) as daemon:
-        try:
-            daemon.stderr.readline()
-            report(gpus, daemon.pid, data, arguments)
-        finally:
-            daemon.terminate()
+    workloads.copy_into_classes(arguments.photos, arguments.files, data)
+    with rig.new_daemon("--threads", arguments.threads, "--io", arguments.io) as pid:
+        report(gpus, pid, data, arguments)
 
 
 if __name__ == "__main__":

@@ -3,22 +3,19 @@
 Reports the time, the memory per file, what it does to a trainer that is running, and the scans
 that eight ranks cause. The files are made on a tmpfs and removed afterwards.
 
-    PYTHONPATH=build/release/client/python python tests/bench/listing.py build/release
+    ./run bench-listing
 """
 
 import argparse
-import contextlib
-import json
 import multiprocessing
 import os
 import re
-import subprocess
-import tempfile
 import threading
 import time
 from pathlib import Path
 
 import numpy as np
+import rig
 import torchvision
 from PIL import Image
 
@@ -39,18 +36,6 @@ def make_files(root, files, classes):
         os.close(folder)
 
 
-@contextlib.contextmanager
-def daemon(build, scratch):
-    socket = os.environ["STOKER_SOCKET"] = str(scratch / "socket")
-    command = [build / "stokerd", "--socket", socket, "--cache-dir", scratch / "cache"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            next(line for line in process.stderr if "listening on" in line)
-            yield process
-        finally:
-            process.terminate()
-
-
 def memory(pid, field):
     text = Path(f"/proc/{pid}/status").read_text()
     return 1024 * int(re.search(rf"{field}:\s+(\d+)", text)[1])
@@ -58,7 +43,7 @@ def memory(pid, field):
 
 def cpu_seconds(pid):
     """This process's and the daemon's together, threads that have ended included."""
-    return time.process_time() + time.clock_gettime(~pid << 3 | 2)
+    return time.process_time() + rig.cpu_seconds(pid)
 
 
 def report_memory(root, pid):
@@ -125,10 +110,9 @@ def open_together(barrier, root):
     stoker.ImageFolder(root)
 
 
-def report_ranks(root, build):
+def report_ranks(root):
     def scans():
-        status = subprocess.check_output([build / "stokerctl", "status", "--json"])
-        return json.loads(status)["scans"]["started"]
+        return rig.status()["scans"]["started"]
 
     context, before = multiprocessing.get_context("fork"), scans()
     barrier = context.Barrier(RANKS)
@@ -144,21 +128,19 @@ def report_ranks(root, build):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("build", type=Path, help="the folder of stokerd and stokerctl")
     parser.add_argument("--files", type=int, default=1_000_000)
     parser.add_argument("--classes", type=int, default=1000)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--tmpfs", default="/dev/shm", help="needs an inode for each file")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="stoker-", dir=options.tmpfs) as name:
-        scratch = Path(name)
+    with rig.private_folder(options.tmpfs) as scratch:
         root = scratch / "train"
         make_files(root, options.files, options.classes)
-        with daemon(options.build.resolve(), scratch) as process:
-            report_memory(root, process.pid)
-            report_ranks(root, options.build.resolve())
+        with rig.new_daemon() as pid:
+            report_memory(root, pid)
+            report_ranks(root)
             report_stalls(root, scratch)
-            report_time(root, process.pid, options.repeats)
+            report_time(root, pid, options.repeats)
 
 
 if __name__ == "__main__":

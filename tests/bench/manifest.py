@@ -1,4 +1,4 @@
-"""How Manifest's time and memory grow with its rows: python manifest.py [ROWS]...
+"""How Manifest's time and memory grow with its rows: ./run bench-manifest [ROWS]...
 
 Each size is read in a process of its own. Times are CPU times.
 """
@@ -9,6 +9,8 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+
+import rig  # noqa: F401
 
 import stoker
 

@@ -6,20 +6,17 @@ import argparse
 import contextlib
 import ctypes
 import os
-import subprocess
 import sys
-import tempfile
 import time
 import warnings
 from pathlib import Path
 
 import numpy as np
-from contenders import BUILDS
+import rig
 from PIL import Image
 from workloads import find_photos
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
-sys.path.insert(0, str(BUILDS / os.environ.get("STOKER_BENCH", "bench-gcc") / "client" / "python"))
 
 import cv2
 import torch
@@ -52,16 +49,8 @@ OUR_NAMES = {"v2": ops, "timm": ops.timm, "pillow_blur": ops.PillowBlur}
 @contextlib.contextmanager
 def one_thread_daemon():
     """Yields the socket, and a function that reads the daemon's CPU time."""
-    program = Path(stoker.__file__).parents[3] / "stokerd"
-    with tempfile.TemporaryDirectory() as folder:
-        socket = f"{folder}/socket"
-        command = [program, "--threads", "1", "--socket", socket, "--cache-dir", folder]
-        with subprocess.Popen(command, stderr=subprocess.PIPE) as daemon:
-            try:
-                daemon.stderr.readline()
-                yield socket, lambda: time.clock_gettime(~daemon.pid << 3 | 2)
-            finally:
-                daemon.terminate()
+    with rig.private_folder() as folder, rig.new_daemon("--threads", 1) as pid:
+        yield str(folder / "socket"), lambda: rig.cpu_seconds(pid)
 
 
 def steps_for(text: str, form: str) -> tuple[list, list, str]:

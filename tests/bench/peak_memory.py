@@ -1,4 +1,4 @@
-"""The daemon's peak resident memory, rings included, while three trainers read under --memory.
+"""The daemon's peak resident memory, rings included, while three trainers fill its cache under --memory.
 
 Each dataset is copies of a few made-up photos, since links would share their cache entries. They
 are written to a temporary folder. Exits with 1 if any peak passes the budget.
@@ -7,20 +7,20 @@ are written to a temporary folder. Exits with 1 if any peak passes the budget.
 from __future__ import annotations
 
 import argparse
-import json
 import multiprocessing
 import re
 import shutil
-import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+import rig
 from PIL import Image
 
-BUILD = Path(__file__).resolve().parents[2] / "build" / "bench-gcc"
+import stoker
+from stoker import ops
+
 TRAINERS = 3
 BATCH_SIZE = 32
 
@@ -39,42 +39,23 @@ def make_folder(root: Path, count: int, size: tuple[int, int], progressive: bool
         photo.save(path, quality=85, progressive=progressive)
 
 
-def train(build: Path, socket: str, root: Path, seed: int, epochs: int) -> int:
-    sys.path.insert(0, str(build / "client" / "python"))
-    import stoker
-    from stoker import ops
-
+def train(root: Path, seed: int, epochs: int) -> int:
     steps = [ops.RandomResizedCrop(224), ops.RandomHorizontalFlip(), ops.Normalize(0.5, 0.2)]
-    dataset = stoker.ImageFolder(root, socket=socket)
-    with stoker.Loader(
-        dataset, steps, batch_size=BATCH_SIZE, shuffle=True, seed=seed, socket=socket
-    ) as loader:
+    options = {"batch_size": BATCH_SIZE, "shuffle": True, "seed": seed, "cache": "memory"}
+    with stoker.Loader(stoker.ImageFolder(root), steps, **options) as loader:
         return sum(len(batch.labels) for _ in range(epochs) for batch in loader)
 
 
 def measure(options: argparse.Namespace, folder: Path, name: str) -> bool:
-    socket = str(folder / "socket")
-    command = [options.build / "stokerd", "--socket", socket, "--cache-dir", folder / "cache"]
-    command += ["--memory", options.memory]
-    command += ["--threads", options.threads] if options.threads else []
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as daemon:
-        try:
-            assert daemon.stderr
-            if not any("listening on" in line for line in daemon.stderr):
-                sys.exit("stokerd did not start")
-            start = time.monotonic()
-            jobs = [
-                (options.build, socket, folder / "data", seed, options.epochs)
-                for seed in range(TRAINERS)
-            ]
-            with multiprocessing.Pool(TRAINERS) as trainers:
-                samples = sum(trainers.starmap(train, jobs))
-            seconds = time.monotonic() - start
-            ask = [options.build / "stokerctl", "--socket", socket, "status", "--json"]
-            memory = json.loads(subprocess.check_output(ask))["memory"]
-            status = Path(f"/proc/{daemon.pid}/status").read_text()
-        finally:
-            daemon.terminate()
+    threads = ["--threads", options.threads] if options.threads else []
+    with rig.new_daemon("--memory", options.memory, *threads) as pid:
+        start = time.monotonic()
+        jobs = [(folder / "data", seed, options.epochs) for seed in range(TRAINERS)]
+        with multiprocessing.Pool(TRAINERS) as trainers:
+            samples = sum(trainers.starmap(train, jobs))
+        seconds = time.monotonic() - start
+        memory = rig.status()["memory"]
+        status = Path(f"/proc/{pid}/status").read_text()
     peak = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status)[0])
     print(
         f"{name}: peak {peak / 2**20:.0f} of {memory['limit'] / 2**20:.0f} MiB; "
@@ -87,7 +68,6 @@ def measure(options: argparse.Namespace, folder: Path, name: str) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, default=BUILD)
     parser.add_argument("--memory", default="512M")
     parser.add_argument("--threads")
     parser.add_argument("--epochs", type=int, default=1)
@@ -102,10 +82,10 @@ def main() -> int:
     ]:
         if count == 0:
             continue
-        with tempfile.TemporaryDirectory(prefix="stoker-") as folder:
-            make_folder(Path(folder) / "data", count, size, progressive)
+        with rig.private_folder(None) as folder:
+            make_folder(folder / "data", count, size, progressive)
             name = f"{count} {'progressive ' * progressive}JPEGs of {size[0]} x {size[1]}"
-            inside &= measure(options, Path(folder), name)
+            inside &= measure(options, folder, name)
     return 0 if inside else 1
 
 

@@ -1,34 +1,22 @@
 """What sharing and the prefix cache save.
 
-    ./run bench-reuse FOLDER
-
-`./run bench FOLDER --variant cache=memory` races the cache of pixels against the DataLoader.
+./run bench-reuse FOLDER
 """
 
 from __future__ import annotations
 
 import argparse
-import contextlib
-import json
-import os
 import statistics
-import subprocess
-import sys
-import tempfile
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import rig
 import workloads
-from contenders import BUILDS
 
-BUILD = BUILDS / os.environ.get("STOKER_BENCH", "bench-gcc")
-sys.path.insert(0, str(BUILD / "client" / "python"))
-
-import stoker  # noqa: E402
-from stoker import recipes  # noqa: E402
+import stoker
+from stoker import recipes
 
 BATCH_SIZE = 64
 STEP = 0.08  # seconds, so that a trainer takes 800 images a second
@@ -43,21 +31,6 @@ SWEEPS = {
 }
 
 
-def stokerctl(*arguments: object) -> bytes:
-    command = [BUILD / "stokerctl", *map(str, arguments)]
-    return subprocess.check_output(command, stderr=subprocess.DEVNULL)
-
-
-@contextlib.contextmanager
-def new_daemon(*flags: str) -> Iterator[int]:
-    with subprocess.Popen([BUILD / "stokerd", *flags], stderr=subprocess.PIPE) as daemon:
-        try:
-            daemon.stderr.readline()
-            yield daemon.pid
-        finally:
-            daemon.terminate()
-
-
 def sweep(data: Path, trainers: list[tuple[float, float]], epochs: int) -> tuple[float, float]:
     """The daemon's CPU seconds, and the share of samples that came from the window."""
 
@@ -70,11 +43,11 @@ def sweep(data: Path, trainers: list[tuple[float, float]], epochs: int) -> tuple
                 time.sleep(step)
         return loader
 
-    with new_daemon() as pid, ThreadPoolExecutor(len(trainers)) as pool:
+    with rig.new_daemon() as pid, ThreadPoolExecutor(len(trainers)) as pool:
         dataset = stoker.ImageFolder(data)
         loaders = list(pool.map(train, *zip(*trainers)))
-        seconds = time.clock_gettime(~pid << 3 | 2)
-        streams = json.loads(stokerctl("status", "--json"))["streams"]
+        seconds = rig.cpu_seconds(pid)
+        streams = rig.status()["streams"]
         for loader in loaders:
             loader.close()
     return seconds, sum(each["hits"]["window"] for each in streams) / sum(
@@ -101,17 +74,14 @@ def report_sweeps(data: Path, arguments: argparse.Namespace) -> None:
 
 def report_validation(data: Path) -> None:
     """One worker against one thread's memcpy, from as much memory into as few batches."""
-    with new_daemon("--threads", "1"):
+    with rig.new_daemon("--threads", "1"):
         dataset = stoker.ImageFolder(data)
         with stoker.Loader(dataset, recipes.imagenet_eval(), batch_size=BATCH_SIZE) as loader:
             outputs = [np.array(batch.images) for batch in loader]
             slots = [np.ones_like(outputs[0]) for _ in range(4)]
             ours, copies = [], []
             for _ in range(9):
-                start = time.perf_counter()
-                for _ in loader:
-                    pass
-                ours.append(time.perf_counter() - start)
+                ours.append(rig.drain(loader))
                 start = time.perf_counter()
                 for number, output in enumerate(outputs):
                     slots[number % 4][: len(output)] = output
@@ -125,20 +95,16 @@ def report_validation(data: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="./run bench-reuse", description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path, help="photos to copy")
+    parser = rig.make_parser("bench-reuse", __doc__)
     parser.add_argument("--files", type=int, default=4096)
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--rounds", type=int, default=1)
     arguments = parser.parse_args()
-    if not (photos := workloads.find_photos(arguments.folder)):
-        parser.error(f"{arguments.folder} has no JPEG files")
-    with tempfile.TemporaryDirectory(prefix="stoker-", dir="/dev/shm") as folder:
-        os.environ.update(STOKER_SOCKET=f"{folder}/socket", STOKER_CACHE_DIR=f"{folder}/cache")
-        data = Path(folder, "data")
-        workloads.copy_into_classes(photos, arguments.files, data)
-        with new_daemon():
-            stokerctl("index", data)
+    with rig.private_folder() as folder:
+        data = folder / "data"
+        workloads.copy_into_classes(arguments.photos, arguments.files, data)
+        with rig.new_daemon():
+            rig.stokerctl("index", data)
         report_validation(data)
         report_sweeps(data, arguments)
 

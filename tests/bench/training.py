@@ -19,8 +19,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+import rig
 import torch
-from reuse import new_daemon  # also puts the build's package on the path
 from torch import nn
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
@@ -93,7 +93,7 @@ def from_stoker(options: argparse.Namespace, seed: int) -> Run:
     """With a new daemon and empty caches. `strict` forbids leaving any work to PyTorch."""
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
         socket = f"{scratch}/socket"
-        with new_daemon("--socket", socket, "--cache-dir", f"{scratch}/cache") as daemon:
+        with rig.new_daemon("--socket", socket, "--cache-dir", f"{scratch}/cache") as daemon:
             loader_class = partial(stoker.torch.DataLoader, strict=True, socket=socket)
             return train(loader_class, options, seed, [daemon])
 
