@@ -17,7 +17,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "cuda_driver"))
 
-import rig
+import solo
 import standin
 import workloads
 
@@ -40,13 +40,13 @@ def measure(gpus: standin.Standin, pid: int, loader: stoker.Loader, rounds: int)
     driver = gpus.process(pid)
     clocks = []
     for _ in range(rounds + 1):
-        rig.drain(loader)
-        clocks.append(rig.cpu_seconds(pid) - driver.cpu_time)
+        solo.drain(loader)
+        clocks.append(solo.cpu_seconds(pid) - driver.cpu_time)
     return [1e6 * (b - a) / len(loader.dataset) for a, b in zip(clocks, clocks[1:])]
 
 
 def report(gpus: standin.Standin, pid: int, data: Path, arguments: argparse.Namespace) -> None:
-    rig.stokerctl("index", data)
+    solo.stokerctl("index", data)
     dataset = stoker.ImageFolder(data)
     keeps_card = stoker.Loader(dataset.subset([0]), recipes.imagenet_eval(), batch_size=1, **ON_GPU)
     list(keeps_card)
@@ -58,7 +58,7 @@ def report(gpus: standin.Standin, pid: int, data: Path, arguments: argparse.Name
             continue
         with stoker.Loader(dataset, steps, batch_size=256, shuffle=True, **ON_GPU) as loader:
             times = measure(gpus, pid, loader, arguments.rounds)
-            kernels = rig.status()["streams"][-1]["kernels"]
+            kernels = solo.status()["streams"][-1]["kernels"]
         if "reason" in kernels:
             raise SystemExit(kernels["reason"])
         samples = kernels["decoded"] + kernels["joined"] + kernels["no_room"]
@@ -72,7 +72,7 @@ def report(gpus: standin.Standin, pid: int, data: Path, arguments: argparse.Name
 
 
 def main() -> None:
-    parser = rig.make_parser("bench-gpu", __doc__)
+    parser = solo.make_parser("bench-gpu", __doc__)
     parser.add_argument("--files", type=int, default=4096)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--recipe", default="", help="only those with this in their name")
@@ -81,14 +81,14 @@ def main() -> None:
     parser.add_argument("--place", default="/var/tmp", help="where the copies go, to be cached")
     arguments = parser.parse_args()
     if "STANDIN_DIR" not in os.environ:  # the library path is read when a process starts
-        with rig.private_folder(arguments.place) as folder:
-            gpus = standin.Standin(rig.BUILD, folder / "cuda", delay=0)
+        with solo.private_folder(arguments.place) as folder:
+            gpus = standin.Standin(solo.BUILD, folder / "cuda", delay=0)
             environment = {**os.environ, **gpus.environment()}
             sys.exit(subprocess.call([sys.executable, *sys.argv], env=environment))
-    gpus = standin.Standin(rig.BUILD, os.environ["STANDIN_DIR"])
+    gpus = standin.Standin(solo.BUILD, os.environ["STANDIN_DIR"])
     data = Path(os.environ["STOKER_SOCKET"]).with_name("data")
     workloads.copy_into_classes(arguments.photos, arguments.files, data)
-    with rig.new_daemon("--threads", arguments.threads, "--io", arguments.io) as pid:
+    with solo.new_daemon("--threads", arguments.threads, "--io", arguments.io) as pid:
         report(gpus, pid, data, arguments)
 
 

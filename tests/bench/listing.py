@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-import rig
+import solo
 import torchvision
 from PIL import Image
 
@@ -43,7 +43,7 @@ def memory(pid, field):
 
 def cpu_seconds(pid):
     """This process's and the daemon's together, threads that have ended included."""
-    return time.process_time() + rig.cpu_seconds(pid)
+    return time.process_time() + solo.cpu_seconds(pid)
 
 
 def report_memory(root, pid):
@@ -112,7 +112,7 @@ def open_together(barrier, root):
 
 def report_ranks(root):
     def scans():
-        return rig.status()["scans"]["started"]
+        return solo.status()["scans"]["started"]
 
     context, before = multiprocessing.get_context("fork"), scans()
     barrier = context.Barrier(RANKS)
@@ -133,10 +133,10 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--tmpfs", default="/dev/shm", help="needs an inode for each file")
     options = parser.parse_args()
-    with rig.private_folder(options.tmpfs) as scratch:
+    with solo.private_folder(options.tmpfs) as scratch:
         root = scratch / "train"
         make_files(root, options.files, options.classes)
-        with rig.new_daemon() as pid:
+        with solo.new_daemon() as pid:
             report_memory(root, pid)
             report_ranks(root)
             report_stalls(root, scratch)

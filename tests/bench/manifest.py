@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-import rig  # noqa: F401
+import solo  # noqa: F401
 
 import stoker
 

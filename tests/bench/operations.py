@@ -6,13 +6,12 @@ import argparse
 import contextlib
 import ctypes
 import os
-import sys
 import time
 import warnings
 from pathlib import Path
 
 import numpy as np
-import rig
+import solo
 from PIL import Image
 from workloads import find_photos
 
@@ -49,8 +48,8 @@ OUR_NAMES = {"v2": ops, "timm": ops.timm, "pillow_blur": ops.PillowBlur}
 @contextlib.contextmanager
 def one_thread_daemon():
     """Yields the socket, and a function that reads the daemon's CPU time."""
-    with rig.private_folder() as folder, rig.new_daemon("--threads", 1) as pid:
-        yield str(folder / "socket"), lambda: rig.cpu_seconds(pid)
+    with solo.private_folder() as folder, solo.new_daemon("--threads", 1) as pid:
+        yield str(folder / "socket"), lambda: solo.cpu_seconds(pid)
 
 
 def steps_for(text: str, form: str) -> tuple[list, list, str]:

@@ -1,4 +1,4 @@
-"""The daemon's peak resident memory, rings included, while three trainers fill its cache under --memory.
+"""The daemon's peak resident memory, rings included, while three trainers fill its cache.
 
 Each dataset is copies of a few made-up photos, since links would share their cache entries. They
 are written to a temporary folder. Exits with 1 if any peak passes the budget.
@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-import rig
+import solo
 from PIL import Image
 
 import stoker
@@ -48,13 +48,13 @@ def train(root: Path, seed: int, epochs: int) -> int:
 
 def measure(options: argparse.Namespace, folder: Path, name: str) -> bool:
     threads = ["--threads", options.threads] if options.threads else []
-    with rig.new_daemon("--memory", options.memory, *threads) as pid:
+    with solo.new_daemon("--memory", options.memory, *threads) as pid:
         start = time.monotonic()
         jobs = [(folder / "data", seed, options.epochs) for seed in range(TRAINERS)]
         with multiprocessing.Pool(TRAINERS) as trainers:
             samples = sum(trainers.starmap(train, jobs))
         seconds = time.monotonic() - start
-        memory = rig.status()["memory"]
+        memory = solo.status()["memory"]
         status = Path(f"/proc/{pid}/status").read_text()
     peak = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status)[0])
     print(
@@ -82,7 +82,7 @@ def main() -> int:
     ]:
         if count == 0:
             continue
-        with rig.private_folder(None) as folder:
+        with solo.private_folder(None) as folder:
             make_folder(folder / "data", count, size, progressive)
             name = f"{count} {'progressive ' * progressive}JPEGs of {size[0]} x {size[1]}"
             inside &= measure(options, folder, name)

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import rig
+import solo
 import workloads
 
 import stoker
@@ -43,11 +43,11 @@ def sweep(data: Path, trainers: list[tuple[float, float]], epochs: int) -> tuple
                 time.sleep(step)
         return loader
 
-    with rig.new_daemon() as pid, ThreadPoolExecutor(len(trainers)) as pool:
+    with solo.new_daemon() as pid, ThreadPoolExecutor(len(trainers)) as pool:
         dataset = stoker.ImageFolder(data)
         loaders = list(pool.map(train, *zip(*trainers)))
-        seconds = rig.cpu_seconds(pid)
-        streams = rig.status()["streams"]
+        seconds = solo.cpu_seconds(pid)
+        streams = solo.status()["streams"]
         for loader in loaders:
             loader.close()
     return seconds, sum(each["hits"]["window"] for each in streams) / sum(
@@ -74,14 +74,14 @@ def report_sweeps(data: Path, arguments: argparse.Namespace) -> None:
 
 def report_validation(data: Path) -> None:
     """One worker against one thread's memcpy, from as much memory into as few batches."""
-    with rig.new_daemon("--threads", "1"):
+    with solo.new_daemon("--threads", "1"):
         dataset = stoker.ImageFolder(data)
         with stoker.Loader(dataset, recipes.imagenet_eval(), batch_size=BATCH_SIZE) as loader:
             outputs = [np.array(batch.images) for batch in loader]
             slots = [np.ones_like(outputs[0]) for _ in range(4)]
             ours, copies = [], []
             for _ in range(9):
-                ours.append(rig.drain(loader))
+                ours.append(solo.drain(loader))
                 start = time.perf_counter()
                 for number, output in enumerate(outputs):
                     slots[number % 4][: len(output)] = output
@@ -95,16 +95,16 @@ def report_validation(data: Path) -> None:
 
 
 def main() -> None:
-    parser = rig.make_parser("bench-reuse", __doc__)
+    parser = solo.make_parser("bench-reuse", __doc__)
     parser.add_argument("--files", type=int, default=4096)
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--rounds", type=int, default=1)
     arguments = parser.parse_args()
-    with rig.private_folder() as folder:
+    with solo.private_folder() as folder:
         data = folder / "data"
         workloads.copy_into_classes(arguments.photos, arguments.files, data)
-        with rig.new_daemon():
-            rig.stokerctl("index", data)
+        with solo.new_daemon():
+            solo.stokerctl("index", data)
         report_validation(data)
         report_sweeps(data, arguments)
 

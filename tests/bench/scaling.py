@@ -14,7 +14,7 @@ import statistics
 from pathlib import Path
 
 import numpy as np
-import rig
+import solo
 import workloads
 
 import stoker
@@ -40,11 +40,11 @@ def serial_epochs(folder: Path, cache: str, epochs: int) -> list[np.ndarray]:
     """Microseconds per image in each epoch of a new daemon."""
     shutil.rmtree(folder / "cache", ignore_errors=True)
     locks = folder / "locks"
-    timer = {"LD_PRELOAD": rig.BUILD / "tests" / "held_locks.so", "STOKER_HELD_LOCKS": locks}
-    with rig.new_daemon(**timer) as pid, train(folder / "data", cache) as loader:
+    timer = {"LD_PRELOAD": solo.BUILD / "tests" / "held_locks.so", "STOKER_HELD_LOCKS": locks}
+    with solo.new_daemon(**timer) as pid, train(folder / "data", cache) as loader:
         totals = [serial_work(pid, locks)]
         for _ in range(epochs):
-            rig.drain(loader)
+            solo.drain(loader)
             totals.append(serial_work(pid, locks))
         return list(np.diff(totals, axis=0) / 1e3 / len(loader.dataset))
 
@@ -65,10 +65,10 @@ def report_speedup(folder: Path, rounds: int) -> None:
         loaders = []
         for threads in (1, 2):
             socket = str(folder / f"socket{threads}")
-            stack.enter_context(rig.new_daemon("--socket", socket, "--threads", threads))
+            stack.enter_context(solo.new_daemon("--socket", socket, "--threads", threads))
             loaders.append(stack.enter_context(train(folder / "data", socket=socket)))
-            rig.drain(loaders[-1])
-        seconds = [[rig.drain(loader) for loader in loaders] for _ in range(3 * rounds)]
+            solo.drain(loaders[-1])
+        seconds = [[solo.drain(loader) for loader in loaders] for _ in range(3 * rounds)]
         one, two = len(loaders[0].dataset) / np.median(seconds, axis=0)
     ratios = [alone / together for alone, together in seconds]
     print(
@@ -78,13 +78,13 @@ def report_speedup(folder: Path, rounds: int) -> None:
 
 
 def main() -> None:
-    parser = rig.make_parser("bench-scaling", __doc__)
+    parser = solo.make_parser("bench-scaling", __doc__)
     parser.add_argument("--files", type=int, default=4096)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     if len(os.sched_getaffinity(0)) < 2:
         parser.error("this needs two CPUs")
-    with rig.private_folder() as folder:
+    with solo.private_folder() as folder:
         workloads.copy_into_classes(arguments.photos, arguments.files, folder / "data")
         report_serial(folder, arguments.rounds)
         report_speedup(folder, arguments.rounds)

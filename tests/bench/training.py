@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-import rig
+import solo
 import torch
 from torch import nn
 from torchvision import transforms
@@ -93,7 +93,7 @@ def from_stoker(options: argparse.Namespace, seed: int) -> Run:
     """With a new daemon and empty caches. `strict` forbids leaving any work to PyTorch."""
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
         socket = f"{scratch}/socket"
-        with rig.new_daemon("--socket", socket, "--cache-dir", f"{scratch}/cache") as daemon:
+        with solo.new_daemon("--socket", socket, "--cache-dir", f"{scratch}/cache") as daemon:
             loader_class = partial(stoker.torch.DataLoader, strict=True, socket=socket)
             return train(loader_class, options, seed, [daemon])
 

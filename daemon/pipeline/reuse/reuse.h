@@ -6,7 +6,7 @@
 
 #include "daemon/cache/disk_cache.h"
 #include "daemon/cache/memory_cache.h"
-#include "daemon/pipeline/thrift.h"
+#include "daemon/pipeline/reuse/thrift.h"
 #include "proto/wire.h"
 
 struct source;

@@ -1,5 +1,5 @@
 /* The pace of filling, over simulated epochs. */
-#include "daemon/pipeline/thrift.h"
+#include "daemon/pipeline/reuse/thrift.h"
 
 #include "tests/unit/daemon/suite.h"
 

@@ -1,4 +1,4 @@
-#include "daemon/pipeline/thrift.h"
+#include "daemon/pipeline/reuse/thrift.h"
 
 #define FREE_BYTES (64 * MIB)    /* too few to slow anything for long */
 #define MOST_CREDIT_NS 200000000 /* so that what was saved up is not spent in one long stall */
