@@ -1,4 +1,4 @@
-/* The bytes of a shelf's files. docs/disk-cache.md specifies them. */
+/* The bytes of a shelf's files. docs/cache-directory.md specifies them. */
 #pragma once
 
 #include <string.h>

@@ -11,7 +11,7 @@ struct __attribute__((packed)) disk_slot {
     uint64_t place : DISK_PLACE_BITS; /* DISK_NOWHERE once it is forgotten */
     uint64_t size : DISK_SIZE_BITS;
 };
-static_assert(sizeof(struct disk_slot) == 16, "docs/disk-cache.md gives the size");
+static_assert(sizeof(struct disk_slot) == 16, "docs/cache-directory.md gives the size");
 
 static uint64_t tag_of(struct identity key)
 {

@@ -1,4 +1,4 @@
-/* The two files of the index store, as docs/index.md describes them: a log of records, and a hash
+/* The two files of the index store, in docs/cache-directory.md: a log of records, and a hash
  * table that points into it. Other daemons write to both at any time, and either may hold anything.
  * So every number is checked where it is used, and only a record's checksum is ever believed. */
 #pragma once

@@ -69,7 +69,7 @@ def test_it_is_exact_where_it_does_not_apply(daemon, tmp_path, steps):
 
 
 def check_error(daemon, root, size, mean_limit):
-    """The bounds of docs/index.md."""
+    """The bounds of docs/seek-index.md."""
     for steps in ([ops.RandomResizedCrop(size)], [ops.Resize(size * 8 // 7), ops.CenterCrop(size)]):
         error = images(daemon, root, steps, decode="fast") - images(daemon, root, steps)
         assert 0 < np.abs(error).mean() < mean_limit

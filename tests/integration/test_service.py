@@ -67,8 +67,7 @@ def test_status(start_daemon, tmp_path):
         assert fact in plain
     assert re.search(rf"^ +1 +{os.getpid()} +4 +{before + 10} ", plain, re.MULTILINE)
 
-    pages = [helpers.SOURCE / "docs" / page for page in ("status.md", "index.md")]
-    manual = "".join(page.read_text() for page in pages)
+    manual = (helpers.SOURCE / "docs" / "status.md").read_text()
     status["declined"] = {}  # its members are reasons
     assert [name for name in names_in(status) if not re.search(f"[`.]{name}`", manual)] == []
 
