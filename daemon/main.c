@@ -14,7 +14,7 @@
 static void prepare_process(void)
 {
     signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then only a full disk */
+    signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then only a failed write */
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = files.rlim_max;

@@ -187,16 +187,16 @@ static int take_fingerprint(struct mapping mapping, struct listing_header *heade
 
 static int write_header(int fd, const struct listing_header *header, struct error *err)
 {
-    if (pwrite(fd, header, sizeof(*header), 0) != sizeof(*header))
+    if (lseek(fd, 0, SEEK_SET) < 0)
         return error_from_errno(err, "cannot fill shared memory");
-    return 0;
+    return memfd_append(fd, header, sizeof(*header), err);
 }
 
 static int finish(int fd, struct listing_header *header, struct error *err)
 {
     if (write_header(fd, header, err) < 0)
         return -1;
-    struct mapping mapping = {.size = lseek(fd, 0, SEEK_CUR)};
+    struct mapping mapping = {.size = lseek(fd, 0, SEEK_END)};
     mapping.data = mmap(NULL, mapping.size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (mapping.data == MAP_FAILED)
         return error_from_errno(err, "cannot map the dataset's listing");

@@ -4,6 +4,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "proto/write.h"
+
 #define FIXED_SIZE (F_SEAL_SHRINK | F_SEAL_GROW)
 
 int memfd_new_writable(const char *name, size_t size, struct error *err)
@@ -12,17 +14,6 @@ int memfd_new_writable(const char *name, size_t size, struct error *err)
     if (fd < 0 || ftruncate(fd, size) < 0 || fcntl(fd, F_ADD_SEALS, FIXED_SIZE | F_SEAL_SEAL) < 0)
         return error_from_errno(err, "cannot create %zu bytes of shared memory", size);
     return take_fd(&fd);
-}
-
-static int write_all(int fd, const char *data, size_t size)
-{
-    for (size_t done = 0; done < size;) {
-        ssize_t written = TEMP_FAILURE_RETRY(write(fd, data + done, size - done));
-        if (written < 0)
-            return -1;
-        done += written;
-    }
-    return 0;
 }
 
 int memfd_begin(const char *name, struct error *err)

@@ -7,6 +7,7 @@
 #include "daemon/cache/disk_table.h"
 #include "daemon/system/log.h"
 #include "proto/list.h"
+#include "proto/write.h"
 
 #define DEFAULT_TABLE_BYTES (256 * MIB)
 #define REFRESH_EVERY_MS 1000
@@ -121,7 +122,7 @@ static int attach(struct disk_shelf *shelf, struct error *err)
         return -1;
     if (shelf->reading < 0)
         shelf->reading = fcntl(shelf->files.data, F_DUPFD_CLOEXEC, 0);
-    if (dup3(shelf->files.data, shelf->reading, O_CLOEXEC) < 0 ||
+    if (shelf->reading < 0 || dup3(shelf->files.data, shelf->reading, O_CLOEXEC) < 0 ||
         fstat(shelf->files.keys, &keys) < 0 || fstat(shelf->files.data, &data) < 0) {
         error_format(err, ERROR_SYSTEM, errno, "cannot use %s", home_of(shelf)->directory);
         shelf_files_close(&shelf->files);
@@ -322,16 +323,8 @@ bool disk_shelf_has_room(struct disk_shelf *shelf, uint64_t size)
     return takes_entries(shelf, size) && disk_space_has(&shelf->cache->space, size + DISK_OVERHEAD);
 }
 
-/* One write, since another daemon's could come between two. */
-static bool append(int fd, const struct iovec *parts, int count, uint64_t size)
-{
-    ssize_t written = writev(fd, parts, count);
-    if (written >= 0 && (uint64_t)written < size)
-        errno = ENOSPC;
-    return written == (ssize_t)size;
-}
-
-/* Returns 1 if it wrote the entry, and 0 if someone else has. */
+/* Returns 1 if it wrote the entry, and 0 if someone else has. Another daemon can come between the
+ * pieces of a short write, and the checksums then make the entry a miss. */
 static int write_entry(struct disk_shelf *shelf, struct identity key, const void *data,
                        uint64_t size, uint64_t checksum, struct error *err)
 {
@@ -344,13 +337,13 @@ static int write_entry(struct disk_shelf *shelf, struct identity key, const void
     if (known)
         return 0;
 
-    const struct iovec parts[] = {{(void *)data, size}, {&checksum, sizeof(checksum)}};
-    if (!append(shelf->files.data, parts, COUNT_OF(parts), size + sizeof(checksum)))
+    struct iovec parts[] = {{(void *)data, size}, {&checksum, sizeof(checksum)}};
+    if (write_parts(shelf->files.data, parts, COUNT_OF(parts)) < 0)
         return error_from_errno(err, "cannot write to %s", home_of(shelf)->directory);
     uint64_t end = lseek(shelf->files.data, 0, SEEK_CUR);
     struct disk_record record = {key, end - size - sizeof(checksum), size, 0};
     record.checksum = disk_record_checksum(&record);
-    if (!append(shelf->files.keys, &(struct iovec){&record, sizeof(record)}, 1, sizeof(record)))
+    if (write_all(shelf->files.keys, &record, sizeof(record)) < 0)
         return error_from_errno(err, "cannot write to %s", home_of(shelf)->directory);
     read_new_keys(shelf);
     return 1;

@@ -27,12 +27,13 @@ struct shelf_name shelf_name_of(const struct disk_home *home, struct identity ke
 /* Closes it, with errno set, unless it has that type and is ours alone. */
 static int keep_if_ours(int fd, mode_t type, struct stat *status)
 {
-    if (fd >= 0 && (fstat(fd, status) < 0 || (status->st_mode & S_IFMT) != type ||
-                    !only_we_can_change(status))) {
-        close_fd(&fd);
+    if (fd >= 0 && fstat(fd, status) == 0) {
+        if ((status->st_mode & S_IFMT) == type && only_we_can_change(status))
+            return fd;
         errno = EPERM;
     }
-    return fd;
+    close_fd(&fd);
+    return -1;
 }
 
 static int open_folder(int directory, const char *name, struct stat *status)

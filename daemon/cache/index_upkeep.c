@@ -44,8 +44,9 @@ static int extend(struct upkeep *upkeep, const struct index_file *file, uint64_t
         continue;
     if (!failure)
         return 0;
-    if (ftruncate(file->fd, (off_t)from) == 0) /* gives back a part that it may have got */
-        errno = failure;
+    if (ftruncate(file->fd, (off_t)from) < 0) /* gives back a part that it may have got */
+        log_line("cannot trim the index in %s: %s", upkeep->store->directory, strerror(errno));
+    errno = failure;
     return error_from_errno(upkeep->err, "cannot write to %s", upkeep->store->directory);
 }
 

@@ -116,11 +116,11 @@ def test_a_damaged_file_costs_only_speed(start_daemon, root, name, damage):
     assert decoded(second) == mended
 
 
-@pytest.mark.parametrize("cause", ["No space left", "is full, at its limit"])
+@pytest.mark.parametrize("cause", ["File too large", "is full, at its limit"])
 def test_a_full_disk_or_cache_costs_only_speed(start_daemon, root, cause):
     limit = 256 * 1024
-    daemon = start_daemon(cache_size="1G" if cause == "No space left" else limit)
-    if cause == "No space left":
+    daemon = start_daemon(cache_size="1G" if cause == "File too large" else limit)
+    if cause == "File too large":
         resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (limit, limit))
     with loader(daemon, root, cache="none") as batches:
         expected = [digest(batches), digest(batches)]

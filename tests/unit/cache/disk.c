@@ -1,9 +1,11 @@
 /* The disk cache gives back what it was given or nothing, whatever happens to its files. */
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/statvfs.h>
 #include <sys/wait.h>
@@ -360,7 +362,7 @@ START_TEST(keeping_resumes_when_the_disk_has_room_again)
         setrlimit(RLIMIT_FSIZE, &(struct rlimit){3210, usual.rlim_max});
         run_epoch(other, 0, 200, size);
         setrlimit(RLIMIT_FSIZE, &usual);
-        ck_assert(problem_has("cannot write to") && !disk_shelf_has_room(other, size));
+        ck_assert(problem_has("File too large") && !disk_shelf_has_room(other, size));
         skipped_seconds += 6;
         ck_assert_uint_eq(run_epoch(other, 0, 200, size), size ? 3 : 100);
         ck_assert(problem_has(""));
@@ -369,6 +371,29 @@ START_TEST(keeping_resumes_when_the_disk_has_room_again)
         ck_assert_uint_eq(count_held(other, 0, 200), 200);
         disk_shelf_close(other);
     }
+}
+END_TEST
+
+/* The disk seems to have room, as one does that others fill between two looks. */
+START_TEST(a_disk_that_fills_up_unforeseen_is_named_as_the_cause)
+{
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
+        mount("none", scratch.path, "tmpfs", 0, "size=1m,mode=700") < 0) {
+        perror("passing over the full disk, for want of a tmpfs");
+        return;
+    }
+    disk_size = GIB;
+    restart(ROOMY);
+    run_epoch(shelf, 0, 20, 100000);
+    ck_assert(problem_has("No space left on device"));
+    unsigned held = count_held(shelf, 0, 20);
+    ck_assert(held > 0 && held <= 10);
+
+    EXPECT(mount(NULL, scratch.path, NULL, MS_REMOUNT, "size=4m") == 0);
+    skipped_seconds += 6;
+    ck_assert_uint_eq(run_epoch(shelf, 0, 20, 100000), held);
+    ck_assert(problem_has("") && count_held(shelf, 0, 20) == 20);
+    EXPECT(umount2(scratch.path, MNT_DETACH) == 0);
 }
 END_TEST
 
@@ -575,11 +600,12 @@ int main(void)
         a_full_cache_keeps_what_it_has, unused_shelves_make_way_oldest_first,
         a_lower_limit_is_obeyed, entries_that_are_never_wanted_do_not_fill_it_for_ever,
         free_space_is_left, keeping_resumes_when_the_disk_has_room_again,
-        a_read_only_directory_still_serves, what_others_could_change_is_not_used,
-        a_link_is_neither_followed_nor_emptied, another_version_is_not_read_and_goes_once_unused,
-        tables_stay_within_their_bound, daemons_see_what_others_keep_and_clear,
-        a_stopped_daemon_holds_up_nobody, threads_share_shelves_while_they_are_cleared,
-        writers_may_be_killed_at_any_moment, two_processes_share_one_limit);
+        a_disk_that_fills_up_unforeseen_is_named_as_the_cause, a_read_only_directory_still_serves,
+        what_others_could_change_is_not_used, a_link_is_neither_followed_nor_emptied,
+        another_version_is_not_read_and_goes_once_unused, tables_stay_within_their_bound,
+        daemons_see_what_others_keep_and_clear, a_stopped_daemon_holds_up_nobody,
+        threads_share_shelves_while_they_are_cleared, writers_may_be_killed_at_any_moment,
+        two_processes_share_one_limit);
     tcase_add_checked_fixture(tests, set_up, tear_down);
     return RUN_CASES("disk cache", tests);
 }
