@@ -141,6 +141,13 @@ int listing_check_stamp(const struct sample_source *source, const struct stat *s
     return 0;
 }
 
+const char *path_join(struct sample_path *path, const char *root, const char *name)
+{
+    bool absolute = *name == '/', bare = absolute || !*name || strcmp(root, "/") == 0;
+    snprintf(path->text, sizeof(path->text), "%s%s%s", absolute ? "" : root, bare ? "" : "/", name);
+    return path->text;
+}
+
 struct sample_path listing_path(const struct listing *listing, const char *root, uint64_t index)
 {
     struct sample_path path;
@@ -149,11 +156,8 @@ struct sample_path listing_path(const struct listing *listing, const char *root,
         snprintf(path.text, sizeof(path.text), "<image %" PRIu64 " in memory>", index);
         return path;
     }
-    char place[32] = "";
+    size_t length = strlen(path_join(&path, root, source.name));
     if (source.length != WHOLE_FILE)
-        snprintf(place, sizeof(place), "@%" PRIu64, source.offset);
-    bool absolute = *source.name == '/';
-    snprintf(path.text, sizeof(path.text), "%s%s%s%s", absolute ? "" : root,
-             absolute || strcmp(root, "/") == 0 ? "" : "/", source.name, place);
+        snprintf(path.text + length, sizeof(path.text) - length, "@%" PRIu64, source.offset);
     return path;
 }

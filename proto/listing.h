@@ -89,4 +89,7 @@ struct sample_path {
     char text[2 * PATH_MAX];
 };
 
+/* A name that is absolute stands alone, and "" is the root itself. Returns the text. */
+const char *path_join(struct sample_path *path, const char *root, const char *name);
+
 struct sample_path listing_path(const struct listing *listing, const char *root, uint64_t index);

@@ -23,6 +23,9 @@ static void print_daemon(json_object *status)
            in_mib(member_count(memory, "rings")), in_mib(member_count(memory, "work")),
            in_mib(member_count(memory, "limit")));
     printf("made     %s samples\n", member_text(status, "samples"));
+    if (member(status, "scans.stuck"))
+        printf("listing  stuck for %.0f s on %s\n", member_number(status, "scans.stuck.seconds"),
+               member_text(status, "scans.stuck.path"));
 }
 
 static void print_decoding(json_object *status)

@@ -9,6 +9,8 @@
 #include "proto/listing_builder.h"
 #include "proto/text.h"
 
+#define MAX_DEPTH 64              /* folders above an image, its class's included */
+#define MAX_CLASS_FOLDERS 4000000 /* links can make a few folders look like countless ones */
 #define EXTENSIONS ".jpg .jpeg .png .ppm .bmp .pgm .tif .tiff .webp"
 
 struct names {
@@ -34,7 +36,7 @@ struct given_class {
 
 struct scan {
     const struct root *root;
-    const _Atomic bool *abandoned;
+    struct scan_progress *progress;
     struct given_class *given;
     size_t given_count;
     struct listing_builder builder;
@@ -50,7 +52,9 @@ static uint32_t next_point(const char **text)
     return point;
 }
 
-int compare_names(const char *left, const char *right)
+/* Orders file names as Python orders their str forms, where a byte that is not part of a UTF-8
+ * character is the code point U+DC00 + byte. */
+static int compare_names(const char *left, const char *right)
 {
     while (*left == *right && *left > 0 && *left < 0x7f)
         left++, right++;
@@ -150,8 +154,9 @@ static bool is_own_ancestor(const struct folder *folder)
 
 static int cannot_list(const struct scan *scan, const struct folder *folder, struct error *err)
 {
+    struct sample_path path;
     root_error(err, "cannot list the folder");
-    return error_context(err, "%s%s%s", scan->root->path, *folder->path ? "/" : "", folder->path);
+    return error_context(err, "%s", path_join(&path, scan->root->path, folder->path));
 }
 
 static int by_offset(const void *left, const void *right, void *text)
@@ -187,6 +192,7 @@ static int read_entries(struct scan *scan, struct folder *folder, DIR *directory
 {
     folder->first_image = listing_file_count(&scan->builder);
     for (struct dirent *entry; errno = 0, entry = readdir(directory);) {
+        progress_move(scan->progress);
         if (entry->d_name[0] == '.')
             continue;
         if (is_folder(directory, entry)) {
@@ -196,6 +202,7 @@ static int read_entries(struct scan *scan, struct folder *folder, DIR *directory
             listing_add_file(&scan->builder, folder->path, entry->d_name);
         }
     }
+    progress_pause(scan->progress);
     if (errno)
         return cannot_list(scan, folder, err);
     if (listing_builder_check(&scan->builder, err) < 0)
@@ -210,8 +217,9 @@ static int read_entries(struct scan *scan, struct folder *folder, DIR *directory
 static int read_folder(struct scan *scan, struct folder *folder, struct error *err)
 {
     struct stat status;
-    if (*scan->abandoned)
+    if (scan->progress->abandoned)
         return error_set(err, ERROR_DATASET, "nobody waits for the listing");
+    progress_enter(scan->progress, scan->root->path, folder->path);
     AUTO_CLOSE int fd = root_open_file(scan->root, *folder->path ? folder->path : ".",
                                        O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0 || fstat(fd, &status) < 0)
@@ -234,10 +242,10 @@ static ssize_t read_tree(struct scan *scan, struct folder *first, struct error *
 {
     ssize_t count = 1;
     for (struct folder *folder = first, *last = first; folder; folder = folder->next) {
-        if (folder->depth > MAX_NESTING)
+        if (folder->depth > MAX_DEPTH)
             return error_set(err, ERROR_DATASET,
                              "%s/%s: folders are nested deeper than the limit of %d",
-                             scan->root->path, first->path, MAX_NESTING);
+                             scan->root->path, first->path, MAX_DEPTH);
         if (read_folder(scan, folder, err) < 0)
             return -1;
         if ((count += (ssize_t)folder->subfolders.count) > MAX_CLASS_FOLDERS)
@@ -368,12 +376,15 @@ static int add_all(struct scan *scan, struct error *err)
     return 0;
 }
 
-int folder_list(const Pb__ListFolder *request, struct root *root, const _Atomic bool *abandoned,
+int folder_list(const Pb__ListFolder *request, struct root *root, struct scan_progress *progress,
                 struct error *err)
 {
-    if (root_from_wire(root, request->root, err) < 0 || root_open(root, NULL, err) < 0)
+    if (root_from_wire(root, request->root, err) < 0)
         return -1;
-    struct scan scan = {.root = root, .abandoned = abandoned};
+    progress_enter(progress, root->path, "");
+    if (root_open(root, NULL, err) < 0)
+        return -1;
+    struct scan scan = {.root = root, .progress = progress};
     int listing = take_classes(&scan, request->classes, err)
                       ?: add_all(&scan, err) ?: listing_seal(&scan.builder, err);
     listing_builder_clear(&scan.builder);

@@ -5,9 +5,11 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "daemon/system/thread.h"
 #include "proto/listing_builder.h"
 
-#define SHARDS_AT_ONCE 8 /* walking a tar file is a chain of small reads, bound by latency */
+#define MAX_MEMBER_NAMES 256 /* in a whole dataset */
+#define SHARDS_AT_ONCE 8     /* walking a tar file is a chain of small reads, bound by latency */
 #define IMAGE_EXTENSIONS "jpg;jpeg;png;webp;bmp;gif;tif;tiff;ppm;pgm;pbm;img;image"
 #define KEY_NAME "__key__"
 #define DEFAULT_LABEL "cls"
@@ -254,7 +256,8 @@ static void *index_shard(void *context)
 static void begin_shard(struct scan *scan, struct shard *shard, const char *name)
 {
     *shard = (struct shard){.scan = scan, .name = name};
-    shard->has_thread = pthread_create(&shard->thread, NULL, index_shard, shard) == 0;
+    struct error ignored;
+    shard->has_thread = thread_start(&shard->thread, "shard", index_shard, shard, &ignored) == 0;
     if (!shard->has_thread)
         index_shard(shard);
 }
@@ -262,14 +265,15 @@ static void begin_shard(struct scan *scan, struct shard *shard, const char *name
 /* Adds it unless an earlier shard has failed, as `result` says. */
 static int end_shard(struct scan *scan, struct shard *shard, int result, struct error *err)
 {
+    struct sample_path path;
+    progress_enter(scan->context->progress, scan->root->path, shard->name);
     if (shard->has_thread)
         pthread_join(shard->thread, NULL);
+    progress_pause(scan->context->progress);
     if (result == 0 && (shard->error.code || add_shard(scan, shard, &shard->error) < 0)) {
         *err = shard->error;
         scan->context->failed = true;
-        bool bare = *shard->name == '/' || strcmp(scan->root->path, "/") == 0;
-        result = error_context(err, "%s%s%s", *shard->name == '/' ? "" : scan->root->path,
-                               bare ? "" : "/", shard->name);
+        result = error_context(err, "%s", path_join(&path, scan->root->path, shard->name));
     }
     tar_index_clear(&shard->index);
     return result;
@@ -330,7 +334,10 @@ int shards_list(const Pb__ListShards *request, struct root *root, struct tar_con
     if (!scan)
         return error_no_memory(err);
     scan->root = root;
-    if (take_request(scan, request, err) < 0 || root_open(root, NULL, err) < 0)
+    if (take_request(scan, request, err) < 0)
+        return -1;
+    progress_enter(context->progress, root->path, "");
+    if (root_open(root, NULL, err) < 0)
         return -1;
     scan->context = context;
     int listing = add_shards(scan, request->shards, err)

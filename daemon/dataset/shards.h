@@ -6,8 +6,6 @@
 #include "daemon/dataset/tar.h"
 #include "proto/wire.h"
 
-#define MAX_MEMBER_NAMES 256 /* in a whole dataset */
-
 /* Returns the listing's memfd, and fills `warning` if members were passed over. `root` is as
  * root_init() left it. Blocks, so never call it on the loop thread. */
 int shards_list(const Pb__ListShards *request, struct root *root, struct tar_context *context,

@@ -40,6 +40,7 @@ static la_ssize_t read_more(struct archive *archive, void *context, const void *
         walk->read_errno = errno;
     else
         walk->position += got;
+    progress_move(walk->context->progress);
     *data = walk->buffer;
     return got;
 }
@@ -152,7 +153,7 @@ static int walk_entries(struct walk *walk, struct error *err)
     for (int result; (result = archive_read_next_header(walk->archive, &entry)) != ARCHIVE_EOF;) {
         if (result != ARCHIVE_OK && result != ARCHIVE_WARN)
             return report_damage(walk, err);
-        if (*walk->context->abandoned || walk->context->failed)
+        if (walk->context->progress->abandoned || walk->context->failed)
             return error_set(err, ERROR_DATASET, "the indexing was abandoned");
         if (take_entry(walk, entry, err) < 0)
             return -1;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/cache/index_store.h"
+#include "daemon/dataset/progress.h"
 #include "daemon/dataset/root.h"
 
 #define TAR_SMALL_MEMBER 32 /* the index holds the content of a member up to this size */
@@ -15,8 +16,8 @@ struct shard_tally {
 struct tar_context {
     struct index_store *store; /* or NULL */
     struct shard_tally *tally;
-    const _Atomic bool *abandoned; /* nobody waits for the result any more */
-    uint64_t memory_limit;         /* on what compressed files unpack to */
+    struct scan_progress *progress;
+    uint64_t memory_limit; /* on what compressed files unpack to */
     _Atomic uint64_t memory_used;
     _Atomic bool failed; /* in another of the files, so that the rest are not worth walking */
 };

@@ -10,7 +10,8 @@ void heartbeat_answer(struct client *client)
     Pb__Pong pong = PB__PONG__INIT;
     struct stuck_read stuck;
     if ((stream && find_stuck_read(&stream->source, &stream->share, &stuck)) ||
-        (sweep && find_stuck_read(&sweep->source, &sweep->share, &stuck))) {
+        (sweep && find_stuck_read(&sweep->source, &sweep->share, &stuck)) ||
+        scan_waiter_find_stuck(&client->scan, &stuck)) {
         pong.stuck_path = wire_text(stuck.path.text);
         pong.stuck_seconds = stuck.seconds;
     }

@@ -5,6 +5,7 @@
 #include "daemon/dataset/folder.h"
 
 #define MAX_COMPRESSED_BYTES GIB
+#define STUCK_SECONDS 1
 #define SCANS_PER_MOUNT 8 /* for each user; the others wait, so a dead mount takes few threads */
 
 struct scan {
@@ -15,8 +16,8 @@ struct scan {
     struct permit permit;
     uint64_t mount;
     bool running;
-    _Atomic bool abandoned; /* its last waiter has left */
-    int listing;            /* with the two below, the task's until it finishes */
+    struct scan_progress progress; /* abandoned once its last waiter has left */
+    int listing;                   /* with the two below, the task's until it finishes */
     struct error error, warning;
     size_t request_size;
     uint8_t request[]; /* packed, which makes it easy to copy and to compare */
@@ -48,20 +49,20 @@ void scans_leave(struct scan_waiter *waiter)
     if (list_empty(&waiter->link))
         return;
     list_remove(&waiter->link);
-    waiter->scan->abandoned = list_empty(&waiter->scan->waiters);
-    if (waiter->scan->abandoned && !waiter->scan->running)
+    waiter->scan->progress.abandoned = list_empty(&waiter->scan->waiters);
+    if (waiter->scan->progress.abandoned && !waiter->scan->running)
         forget(waiter->scan);
 }
 
 static int list_dataset(struct scan *scan, struct root *root, const Pb__ClientMessage *request)
 {
     if (request->body_case == PB__CLIENT_MESSAGE__BODY_LIST_FOLDER)
-        return folder_list(request->list_folder, root, &scan->abandoned, &scan->error);
+        return folder_list(request->list_folder, root, &scan->progress, &scan->error);
     struct engine *engine = scan->scans->engine;
     struct tar_context context = {
         .store = engine->use_index ? &engine->index : NULL,
         .tally = &scan->scans->shards,
-        .abandoned = &scan->abandoned,
+        .progress = &scan->progress,
         .memory_limit = MIN(MAX_COMPRESSED_BYTES, engine->budget.limit / 4),
     };
     return shards_list(request->list_shards, root, &context, &scan->warning, &scan->error);
@@ -133,7 +134,7 @@ static struct scan *find_equal(struct scans *scans, const struct scan *wanted, s
 {
     LIST_FOR_EACH (at, &scans->all) {
         struct scan *scan = CONTAINER_OF(at, struct scan, link);
-        if (!scan->abandoned && scan->permit.policy == permit.policy &&
+        if (!scan->progress.abandoned && scan->permit.policy == permit.policy &&
             scan->permit.roots == permit.roots && (scan->running || scan->user == wanted->user) &&
             scan->request_size == wanted->request_size &&
             memcmp(scan->request, wanted->request, scan->request_size) == 0)
@@ -190,4 +191,38 @@ int scans_join(struct scans *scans, struct scan_waiter *waiter, const struct cal
     list_append(&waiter->scan->waiters, &waiter->link);
     start_waiting(scans, caller->user, mount_of(request));
     return 0;
+}
+
+/* Puts the scan in `stuck` if it has stood still for longer than what is there. */
+static void keep_longer(struct scan *scan, struct stuck_read *stuck)
+{
+    struct stuck_read own;
+    own.seconds = progress_look(&scan->progress, &own.path);
+    if (own.seconds > stuck->seconds)
+        *stuck = own;
+}
+
+bool scans_find_stuck(struct scans *scans, uid_t viewer, struct stuck_read *stuck)
+{
+    stuck->seconds = 0;
+    LIST_FOR_EACH (at, &scans->all) {
+        struct scan *scan = CONTAINER_OF(at, struct scan, link);
+        if (scan->user->uid == viewer || is_administrator(viewer))
+            keep_longer(scan, stuck);
+    }
+    return stuck->seconds > STUCK_SECONDS;
+}
+
+bool scan_waiter_find_stuck(const struct scan_waiter *waiter, struct stuck_read *stuck)
+{
+    if (list_empty(&waiter->link))
+        return false;
+    const struct scan *own = waiter->scan;
+    stuck->seconds = 0;
+    LIST_FOR_EACH (at, &own->scans->all) {
+        struct scan *scan = CONTAINER_OF(at, struct scan, link);
+        if (own->running ? scan == own : scan->user == own->user && scan->mount == own->mount)
+            keep_longer(scan, stuck);
+    }
+    return stuck->seconds > STUCK_SECONDS;
 }

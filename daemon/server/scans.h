@@ -6,6 +6,7 @@
 #include "daemon/dataset/shards.h"
 #include "daemon/output/outbox.h"
 #include "daemon/pipeline/engine.h"
+#include "daemon/pipeline/stuck_read.h"
 
 struct scans {
     struct engine *engine;
@@ -29,3 +30,8 @@ int scans_join(struct scans *scans, struct scan_waiter *waiter, const struct cal
                const Pb__ClientMessage *request, struct error *err);
 
 void scans_leave(struct scan_waiter *waiter);
+
+/* Each finds the listing that has waited longest for the file system, if that is over a second: of
+ * those whose paths the viewer may see, or of those that hold up the waiter. */
+bool scans_find_stuck(struct scans *scans, uid_t viewer, struct stuck_read *stuck);
+bool scan_waiter_find_stuck(const struct scan_waiter *waiter, struct stuck_read *stuck);

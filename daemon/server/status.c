@@ -129,6 +129,13 @@ static struct verdict judge(const struct stream *stream, const struct survey *su
     });
 }
 
+static void describe_stuck(json_object *object, const struct stuck_read *stuck)
+{
+    json_object *read = add(object, "stuck", json_object_new_object());
+    add_text(read, "path", stuck->path.text);
+    add_seconds(read, "seconds", stuck->seconds);
+}
+
 static void describe_limit(json_object *object, struct stream *stream, const struct survey *survey,
                            bool in_full)
 {
@@ -137,11 +144,8 @@ static void describe_limit(json_object *object, struct stream *stream, const str
     struct verdict verdict = judge(stream, survey, is_stuck);
     add_text(object, "limited_by", limit_name(verdict.limit));
     add_text(object, "advice", verdict.advice);
-    if (!is_stuck || !in_full)
-        return;
-    json_object *read = add(object, "stuck", json_object_new_object());
-    add_text(read, "path", stuck.path.text);
-    add_seconds(read, "seconds", stuck.seconds);
+    if (is_stuck && in_full)
+        describe_stuck(object, &stuck);
 }
 
 static json_object *describe_stream(struct stream *stream, const struct survey *survey)
@@ -257,13 +261,16 @@ static void describe_disk_cache(json_object *status, struct engine *engine)
         add_text(object, "problem", report.problem);
 }
 
-static void describe_scans(json_object *status, struct scans *scans)
+static void describe_scans(json_object *status, struct scans *scans, uid_t viewer)
 {
     json_object *object = add(status, "scans", json_object_new_object());
     add_count(object, "started", scans->started);
     add_count(object, "joined", scans->joined);
     add_count(object, "shards_read", scans->shards.read);
     add_count(object, "shards_recalled", scans->shards.recalled);
+    struct stuck_read stuck;
+    if (scans_find_stuck(scans, viewer, &stuck))
+        describe_stuck(object, &stuck);
 }
 
 static const char *describe_confinement(const struct server *server)
@@ -288,7 +295,7 @@ char *status_json(struct server *server, uid_t viewer)
     add_count(status, "samples", server->engine.samples);
     describe_decoding(status, &server->engine);
     describe_disk_cache(status, &server->engine);
-    describe_scans(status, &server->scans);
+    describe_scans(status, &server->scans, viewer);
     describe_streams(status, server, viewer);
     return into_text(status);
 }

@@ -105,7 +105,7 @@ static bool load_listing(const void *data, size_t size)
 static struct mapping list_shard(unsigned choices)
 {
     static struct index_store store;
-    static const _Atomic bool abandoned;
+    static struct scan_progress progress;
     struct stat status;
     require(stat(scratch_folder(), &status) == 0, "the folder has gone");
     Pb__Root root = PB__ROOT__INIT;
@@ -120,7 +120,7 @@ static struct mapping list_shard(unsigned choices)
     request.unlabelled = choices & 4;
     struct shard_tally tally = {0};
     struct tar_context context = {
-        .store = &store, .tally = &tally, .abandoned = &abandoned, .memory_limit = MIB};
+        .store = &store, .tally = &tally, .progress = &progress, .memory_limit = MIB};
     struct error warning = {0}, err = {0};
     struct mapping mapping = {0};
     struct root opened;

@@ -22,11 +22,11 @@ static void add_member(struct archive *archive, const char *name, const char *co
 
 static void write_stored(const void *shard, size_t size, uint8_t choices)
 {
-    static const _Atomic bool abandoned;
+    static struct scan_progress progress;
     static const struct root root = {.fd = AT_FDCWD};
     struct tar_index index;
     struct error err;
-    struct tar_context context = {.tally = &(struct shard_tally){0}, .abandoned = &abandoned};
+    struct tar_context context = {.tally = &(struct shard_tally){0}, .progress = &progress};
     require(tar_index_load(&index, &root, put_file("shard", shard, size), &context, &err) == 0,
             err.message);
     seed_begin();

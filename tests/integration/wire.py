@@ -49,7 +49,11 @@ def decode(data):
         return byte if byte < 128 else byte - 128 + (number(next(stream)) << 7)
 
     for first in stream:
-        key, value = number(first), number(next(stream))
+        key = number(first)
+        if key % 8 == 1:
+            [value] = struct.unpack("<d", bytes(next(stream) for _ in range(8)))
+        else:
+            value = number(next(stream))
         if key % 8 == 2:
             value = bytes(next(stream) for _ in range(value))
         message.setdefault(key >> 3, []).append(value)
