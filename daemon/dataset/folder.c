@@ -135,13 +135,17 @@ static bool has_image_extension(const char *name)
     return false;
 }
 
-/* A link that leads nowhere counts as a file, so that it is named when its turn comes. */
+/* A link that leads nowhere counts as a file, so that it is named when its turn comes. What cannot
+ * be examined may be a class, whose absence would shift the labels: opening it names the cause. */
 static bool is_folder(DIR *directory, const struct dirent *entry)
 {
     struct stat status;
     if (entry->d_type != DT_LNK && entry->d_type != DT_UNKNOWN)
         return entry->d_type == DT_DIR;
-    return fstatat(dirfd(directory), entry->d_name, &status, 0) == 0 && S_ISDIR(status.st_mode);
+    if (fstatat(dirfd(directory), entry->d_name, &status, 0) == 0)
+        return S_ISDIR(status.st_mode);
+    return errno != ENOENT && errno != ENOTDIR && errno != ELOOP &&
+           !has_image_extension(entry->d_name);
 }
 
 static bool is_own_ancestor(const struct folder *folder)

@@ -61,6 +61,8 @@ def test_bad_folders(daemon, tmp_path):
     write(tmp_path, {"shut/cats/a.jpg": image, "part/cats/a.jpg": image, "part/dogs/a.jpg": image})
     (tmp_path / "empty").mkdir()
     (tmp_path / "loop").symlink_to("loop")
+    write(tmp_path, {"linked/dogs/a.jpg": image})
+    (tmp_path / "linked/cats").symlink_to("../shut/cats")
     for name in "shut", "part/dogs":
         (tmp_path / name).chmod(0)
     for name, cause in [
@@ -73,6 +75,7 @@ def test_bad_folders(daemon, tmp_path):
         ("gap", "gap/dogs: this class's folder has no images"),
         ("shut", "shut: .*Permission denied"),
         ("part", "part/dogs: .*Permission denied"),
+        ("linked", "linked/cats: .*Permission denied"),
     ]:
         with pytest.raises(stoker.DatasetError, match=f"^{tmp_path}/{cause}"):
             stoker.ImageFolder(tmp_path / name)
