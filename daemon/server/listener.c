@@ -41,9 +41,14 @@ static int remove_stale_socket(const struct sockaddr_un *address, struct error *
     if (!S_ISSOCK(status.st_mode))
         return error_set(err, ERROR_ARGUMENT, "%s exists and is not a socket", address->sun_path);
     AUTO_CLOSE int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (connect(probe, (const struct sockaddr *)address, sizeof(*address)) == 0 || errno == EAGAIN)
+    if (probe < 0)
+        return error_from_errno(err, "cannot make a socket");
+    if (connect(probe, (const struct sockaddr *)address, sizeof(*address)) == 0 ||
+        errno == EAGAIN || errno == EPROTOTYPE)
         return error_set(err, ERROR_DAEMON, "something is already listening on %s",
                          address->sun_path);
+    if (errno != ECONNREFUSED && errno != ENOENT)
+        return error_from_errno(err, "cannot tell whether %s is in use", address->sun_path);
     unlink(address->sun_path);
     return 0;
 }

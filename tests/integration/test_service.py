@@ -106,6 +106,11 @@ def test_a_socket_that_is_taken(daemon, private_dir):
         other.listen()
         assert "already listening" in stokerd("--socket", private_dir / "other").stderr
 
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as other:
+        other.bind(str(private_dir / "datagrams"))
+        assert "already listening" in stokerd("--socket", private_dir / "datagrams").stderr
+        other.sendto(b"still there", str(private_dir / "datagrams"))
+
 
 @pytest.mark.parametrize(
     ("words", "status", "cause"),
