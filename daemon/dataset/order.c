@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "daemon/pipeline/known.h"
 #include "kernels/random.h"
 
 #define FEISTEL_ROUNDS 12
@@ -28,10 +29,8 @@ uint64_t shuffled(uint64_t place, uint64_t size, uint64_t seed, uint32_t epoch)
 
 static int check_request(const Pb__Request *request, struct error *err)
 {
-    if (request->base.n_unknown_fields)
-        return error_set(err, ERROR_UNSUPPORTED,
-                         "unknown field %u of Request; stokerd %s may be older than the client",
-                         request->base.unknown_fields[0].tag, STOKER_RELEASE);
+    if (check_known(&request->base, err) < 0)
+        return -1;
     if (request->epoch > MAX_EPOCH)
         return error_set(err, ERROR_ARGUMENT, "epoch %" PRIu64 " is over the limit of %u",
                          request->epoch, MAX_EPOCH);

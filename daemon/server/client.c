@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include "daemon/pipeline/known.h"
 #include "daemon/pipeline/opening.h"
 #include "daemon/pipeline/sweeps/checker.h"
 #include "daemon/pipeline/sweeps/indexer.h"
@@ -149,20 +150,24 @@ static int check_stream(const struct client *client, struct error *err)
     return 0;
 }
 
-static int check_allowed(const struct client *client, Pb__ClientMessage__BodyCase kind,
+/* Streams look for unknown fields by themselves. */
+static int check_allowed(const struct client *client, const Pb__ClientMessage *message,
                          struct error *err)
 {
-    switch (kind) {
+    const struct limits *limits = &client->server->engine.policy->limits;
+    switch (message->body_case) {
+    case PB__CLIENT_MESSAGE__BODY_OPEN_STREAM:
+        return user_check_errands(client->caller.user, limits, err);
     case PB__CLIENT_MESSAGE__BODY_LIST_FOLDER:
     case PB__CLIENT_MESSAGE__BODY_LIST_SHARDS:
-    case PB__CLIENT_MESSAGE__BODY_OPEN_STREAM:
     case PB__CLIENT_MESSAGE__BODY_BUILD_INDEX:
     case PB__CLIENT_MESSAGE__BODY_CHECK_DATASET:
     case PB__CLIENT_MESSAGE__BODY_LIST_CACHES:
-        return user_check_errands(client->caller.user, &client->server->engine.policy->limits, err);
+        return check_known(&message->base, err)
+                   ?: user_check_errands(client->caller.user, limits, err);
     case PB__CLIENT_MESSAGE__BODY_STOP:
         if (is_administrator(client->caller.who.uid))
-            return 0;
+            return check_known(&message->base, err);
         return error_set(err, ERROR_ARGUMENT, "only root may stop a shared daemon");
     default:
         return 0;
@@ -177,7 +182,7 @@ static int dispatch(struct client *client, const Pb__ClientMessage *message, con
     int fd = fds[0];
     if (client->greeted == (message->body_case == PB__CLIENT_MESSAGE__BODY_HELLO))
         return error_set(err, ERROR_PROTOCOL, "Hello must come first, and only once");
-    if (check_allowed(client, message->body_case, err) < 0) {
+    if (check_allowed(client, message, err) < 0) {
         outbox_fail(&client->outbox, err, 0);
         return 0;
     }

@@ -426,6 +426,21 @@ def test_an_unknown_field_of_a_request_is_refused(streaming):
     connection.expect_failure(UNSUPPORTED, "unknown field 999 of Request")
 
 
+def test_an_unknown_field_of_any_other_task_is_refused(connect, folder):
+    """It might have narrowed what is listed, cleared or stopped."""
+    connection = connect()
+    for kind, name, body in [
+        (wire.LIST_FOLDER, "ListFolder", {1: wire.root(folder)}),
+        (wire.LIST_SHARDS, "ListShards", {1: wire.root(folder), 2: "a.tar\0"}),
+        (8, "BuildIndex", {1: wire.root(folder)}),
+        (12, "CheckDataset", {1: wire.root(folder)}),
+        (13, "ListCaches", {1: 1}),
+        (wire.STOP, "Stop", {}),
+    ]:
+        connection.send({kind: {**body, 999: 1}})
+        connection.expect_failure(UNSUPPORTED, f"unknown field 999 of {name}")
+
+
 def test_an_unknown_message_spares_the_connection(connect, daemon):
     connection = connect()
     connection.send({999: {}})
