@@ -57,6 +57,14 @@ static inline bool ticket_take(struct tickets *tickets, unsigned slot, uint64_t 
     return atomic_compare_exchange_strong(&tickets->of_slot[slot], &ticket, 0);
 }
 
+/* NULL with errno at ENOMEM for want of memory, and otherwise if the bytes are malformed. */
+static inline void *wire_unpack(const ProtobufCMessageDescriptor *type, const uint8_t *data,
+                                size_t size)
+{
+    errno = 0;
+    return protobuf_c_message_unpack(type, NULL, size, data);
+}
+
 static inline ProtobufCBinaryData wire_text(const char *text)
 {
     return (ProtobufCBinaryData){strlen(text), (uint8_t *)text};

@@ -64,6 +64,8 @@ static int report_damage(struct walk *walk, struct error *err)
 {
     if ((errno = walk->read_errno))
         return error_from_errno(err, "cannot read byte %" PRIu64, walk->position);
+    if (archive_errno(walk->archive) == ENOMEM)
+        return error_no_memory(err);
     const char *cause = archive_error_string(walk->archive) ?: "no cause is given";
     bool cut = strcasestr(cause, "truncated");
     if (!cut && walk->end == 0 && !walk->index->compressed)

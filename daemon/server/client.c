@@ -231,7 +231,10 @@ static int handle_frame(struct client *client, bool *free_of_charge, struct erro
     int result = frame_reader_next(&client->reader, &frame, err);
     if (result <= 0)
         return result;
-    Pb__ClientMessage *message = pb__client_message__unpack(NULL, frame.size, frame.data);
+    Pb__ClientMessage *message =
+        wire_unpack(&pb__client_message__descriptor, frame.data, frame.size);
+    if (!message && errno == ENOMEM)
+        return error_set(err, ERROR_MEMORY, "out of memory for a message of %zu bytes", frame.size);
     if (!message)
         return error_set(err, ERROR_PROTOCOL, "a frame of %zu bytes is not a Stoker message",
                          frame.size);

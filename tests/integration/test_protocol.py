@@ -5,10 +5,12 @@ import fcntl
 import json
 import os
 import random
+import resource
 import socket
 import struct
 import threading
 
+import psutil
 import pytest
 
 import helpers
@@ -439,6 +441,20 @@ def test_an_unknown_field_of_any_other_task_is_refused(connect, folder):
     ]:
         connection.send({kind: {**body, 999: 1}})
         connection.expect_failure(UNSUPPORTED, f"unknown field 999 of {name}")
+
+
+@pytest.mark.usefixtures("unsanitized")
+def test_a_message_that_finds_no_memory_is_not_called_malformed(daemon):
+    steps = wire.encode({2: {}}) * 2_000_000  # each takes 2 bytes here, and over 100 unpacked
+    data = wire.varint(wire.OPEN_STREAM << 3 | 2) + wire.varint(len(steps)) + steps
+    usual = resource.prlimit(daemon.pid, resource.RLIMIT_DATA)
+    with contextlib.closing(wire.Connection(daemon)) as connection:
+        tight = psutil.Process(daemon.pid).memory_info().data + (40 << 20)
+        resource.prlimit(daemon.pid, resource.RLIMIT_DATA, (tight, usual[1]))
+        connection.send(data)
+        connection.expect_failure(wire.MEMORY, "out of memory for a message")
+    resource.prlimit(daemon.pid, resource.RLIMIT_DATA, usual)
+    assert daemon.status()["pid"] == daemon.pid
 
 
 def test_an_unknown_message_spares_the_connection(connect, daemon):
