@@ -241,7 +241,5 @@ void config_print_help(void)
 {
     puts("Usage: stokerd [OPTION]...\nMakes batches of training images for Stoker's clients.\n");
     for (const struct setting *at = settings; at < settings + COUNT_OF(settings); at++)
-        if (at->help)
-            printf("  --%s%s%s\n      %s\n", at->name, at->value ? " " : "", at->value ?: "",
-                   at->help);
+        printf("  --%s%s%s\n      %s\n", at->name, at->value ? " " : "", at->value ?: "", at->help);
 }

@@ -36,7 +36,7 @@ struct config {
     uint64_t memory;
     uint64_t idle_exit;
     uint64_t gpu_scratch;
-    uint64_t gpu_share; /* over 100 by default */
+    uint64_t gpu_share; /* since 0 is a share, the default is over 100 */
     int io;
     int simd;
     int jpeg;

@@ -36,21 +36,20 @@ static int await_report(struct link *link, bool clear, struct incoming *answer, 
 
 static void print_totals(json_object *report)
 {
-    json_object *memory = json_object_object_get(report, "memory");
-    json_object *disk = json_object_object_get(report, "disk");
+    json_object *memory = member(report, "memory");
+    json_object *disk = member(report, "disk");
     printf("memory   %.1f MiB, within %.0f MiB\n", in_mib(member_count(memory, "bytes")),
            in_mib(member_count(memory, "limit")));
     printf("disk     %.1f MiB in %s, within %.0f MiB\n", in_mib(member_count(disk, "bytes")),
            member_text(disk, "directory"), in_mib(member_count(disk, "limit")));
     if (*member_text(disk, "problem"))
         printf("         %s\n", member_text(disk, "problem"));
-    printf("index    %.1f MiB\n",
-           in_mib(member_count(json_object_object_get(report, "index"), "bytes")));
+    printf("index    %.1f MiB\n", in_mib(member_count(report, "index.bytes")));
 }
 
 static void print_shelves(json_object *report)
 {
-    json_object *shelves = json_object_object_get(report, "shelves");
+    json_object *shelves = member(report, "shelves");
     if (!json_object_is_type(shelves, json_type_array) || json_object_array_length(shelves) == 0) {
         puts("\nNo samples are cached.");
         return;
@@ -72,7 +71,7 @@ static int print_report(const char *json, struct error *err)
     AUTO_JSON json_object *report = parse_json(json, err);
     if (!report)
         return error_context(err, "the daemon's list of caches");
-    json_object *cleared = json_object_object_get(report, "cleared");
+    json_object *cleared = member(report, "cleared");
     if (cleared) {
         printf("cleared %.1f MiB in memory and %.1f MiB on disk\n",
                in_mib(member_count(cleared, "memory")), in_mib(member_count(cleared, "disk")));

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "client/ctl/members.h"
 #include "client/ctl/operand.h"
 #include "client/ctl/progress.h"
 #include "proto/text.h"
@@ -14,19 +15,9 @@
 #define FILES_SHOWN 10 /* for each cause */
 #define CLASSES_SHOWN 20
 
-static const char *text_of(json_object *parent, const char *key)
-{
-    return json_object_get_string(json_object_object_get(parent, key));
-}
-
-static uint64_t count_of(json_object *parent, const char *key)
-{
-    return json_object_get_uint64(json_object_object_get(parent, key));
-}
-
 static void print_channels(json_object *report, const char *key)
 {
-    json_object *values = json_object_object_get(report, key);
+    json_object *values = member(report, key);
     printf("%-8s", key);
     for (size_t c = 0; c < json_object_array_length(values); c++)
         printf("%s %.4f", c ? "," : "",
@@ -38,17 +29,17 @@ static void print_pictures(json_object *report)
 {
     static const char *const sides[] = {"width", "height"};
     const char *separator = "formats ";
-    json_object_object_foreach (json_object_object_get(report, "formats"), name, count) {
+    json_object_object_foreach (member(report, "formats"), name, count) {
         printf("%s %s %s", separator, json_object_get_string(count), name);
         separator = ",";
     }
-    if (count_of(report, "deep_gray") > 0)
-        printf("; %s with grey levels of over 8 bits", text_of(report, "deep_gray"));
+    if (member_count(report, "deep_gray") > 0)
+        printf("; %s with grey levels of over 8 bits", member_text(report, "deep_gray"));
     putchar('\n');
     for (size_t i = 0; i < COUNT_OF(sides); i++) {
-        json_object *side = json_object_object_get(report, sides[i]);
-        printf("%-8s %s to %s, median %s\n", sides[i], text_of(side, "min"), text_of(side, "max"),
-               text_of(side, "median"));
+        json_object *side = member(report, sides[i]);
+        printf("%-8s %s to %s, median %s\n", sides[i], member_text(side, "min"),
+               member_text(side, "max"), member_text(side, "median"));
     }
     print_channels(report, "mean");
     print_channels(report, "std");
@@ -62,37 +53,38 @@ static void print_classes(json_object *classes)
     json_object *least = json_object_array_get_idx(classes, 0), *most = least;
     for (size_t i = 1; i < count; i++) {
         json_object *class = json_object_array_get_idx(classes, i);
-        least = count_of(class, "images") < count_of(least, "images") ? class : least;
-        most = count_of(class, "images") > count_of(most, "images") ? class : most;
+        least = member_count(class, "images") < member_count(least, "images") ? class : least;
+        most = member_count(class, "images") > member_count(most, "images") ? class : most;
     }
-    printf("classes  %zu, of %s to %s images%s\n", count, text_of(least, "images"),
-           text_of(most, "images"), count > CLASSES_SHOWN ? " (--json lists them all)" : "");
+    printf("classes  %zu, of %s to %s images%s\n", count, member_text(least, "images"),
+           member_text(most, "images"), count > CLASSES_SHOWN ? " (--json lists them all)" : "");
     for (size_t i = 0; i < count; i++) {
         json_object *class = json_object_array_get_idx(classes, i);
         if (count <= CLASSES_SHOWN || class == least || class == most)
-            printf("%10s  %s\n", text_of(class, "images"),
-                   text_of(class, "name") ?: text_of(class, "label"));
+            printf("%10s  %s\n", member_text(class, "images"),
+                   member_text(class, member(class, "name") ? "name" : "label"));
     }
 }
 
 static void print_cause(json_object *cause)
 {
-    json_object *files = json_object_object_get(cause, "files");
+    json_object *files = member(cause, "files");
     size_t count = json_object_array_length(files);
-    printf("\n%zu bad: %s\n", count, text_of(cause, "cause"));
+    printf("\n%zu bad: %s\n", count, member_text(cause, "cause"));
     for (size_t i = 0; i < MIN(count, FILES_SHOWN); i++)
-        printf("    %s\n", text_of(json_object_array_get_idx(files, i), "path"));
+        printf("    %s\n", member_text(json_object_array_get_idx(files, i), "path"));
     if (count > FILES_SHOWN)
         printf("    and %zu more (--json lists them)\n", count - FILES_SHOWN);
 }
 
 static void print_report(json_object *report)
 {
-    json_object *causes = json_object_object_get(report, "causes");
-    printf("images   %s, of which %s bad\n", text_of(report, "images"), text_of(report, "bad"));
-    if (json_object_object_get(report, "mean"))
+    json_object *causes = member(report, "causes");
+    printf("images   %s, of which %s bad\n", member_text(report, "images"),
+           member_text(report, "bad"));
+    if (member(report, "mean"))
         print_pictures(report);
-    print_classes(json_object_object_get(report, "classes"));
+    print_classes(member(report, "classes"));
     for (size_t i = 0; i < json_object_array_length(causes); i++)
         print_cause(json_object_array_get_idx(causes, i));
 }
@@ -101,13 +93,13 @@ static void print_report(json_object *report)
 static void name_classes(json_object *report, const char *listed)
 {
     json_object *names = json_tokener_parse(listed);
-    json_object *classes = json_object_object_get(report, "classes");
+    json_object *classes = member(report, "classes");
     if (!json_object_is_type(names, json_type_array))
         json_object_array_del_idx(classes, 0, json_object_array_length(classes));
     for (size_t i = 0; i < json_object_array_length(classes); i++) {
         json_object *class = json_object_array_get_idx(classes, i);
         const char *name =
-            json_object_get_string(json_object_array_get_idx(names, count_of(class, "label")));
+            json_object_get_string(json_object_array_get_idx(names, member_count(class, "label")));
         char shown[1024];
         if (name)
             json_object_object_add(class, "name",
@@ -130,7 +122,7 @@ static int present(const struct command *command, const char *text, const char *
                                                         JSON_C_TO_STRING_NOSLASHESCAPE));
     else
         print_report(report);
-    int status = count_of(report, "bad") > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    int status = member_count(report, "bad") > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
     json_object_put(report);
     return status;
 }

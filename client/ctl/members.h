@@ -1,5 +1,6 @@
-/* The daemon's status and its members. Any member may be absent, since the daemon may be older or
- * the stream another user's, and then reads as "", 0 or an empty list. */
+/* The daemon's status, and the members of it and of other reports. Any member may be absent, since
+ * the daemon may be older or the stream another user's, and then reads as "", 0 or an empty list.
+ */
 #pragma once
 
 #include "client/lib/transform.h"

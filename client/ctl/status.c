@@ -11,7 +11,7 @@
 
 static void print_daemon(json_object *status)
 {
-    json_object *memory = json_object_object_get(status, "memory");
+    json_object *memory = member(status, "memory");
     printf("stokerd %s, pid %s, up %s, on %s\n", member_text(status, "release"),
            member_text(status, "pid"), figure_clock(member_count(status, "uptime_seconds")).text,
            member_text(status, "socket"));
@@ -30,9 +30,9 @@ static void print_daemon(json_object *status)
 
 static void print_decoding(json_object *status)
 {
-    json_object *decoded = json_object_object_get(status, "decoded");
-    json_object *declined = json_object_object_get(status, "declined");
-    json_object *index = json_object_object_get(status, "index");
+    json_object *decoded = member(status, "decoded");
+    json_object *declined = member(status, "declined");
+    json_object *index = member(status, "index");
     if (!json_object_is_type(declined, json_type_object))
         return;
     printf("decoded  %s not JPEG, %s from the index, %s at a first visit, %s by libjpeg-turbo",
@@ -78,9 +78,9 @@ static void print_kernels(json_object *kernels)
     }
     printf("       kernels  %.0f%% of batches, with %.0f MiB; %s samples decoded there, %s joined "
            "them, %s found no room\n",
-           json_object_get_double(json_object_object_get(kernels, "percent")),
-           in_mib(member_count(kernels, "scratch_bytes")), member_text(kernels, "decoded"),
-           member_text(kernels, "joined"), member_text(kernels, "no_room"));
+           member_number(kernels, "percent"), in_mib(member_count(kernels, "scratch_bytes")),
+           member_text(kernels, "decoded"), member_text(kernels, "joined"),
+           member_text(kernels, "no_room"));
 }
 
 /* A line of a stream's, unless the text is empty. */
@@ -123,7 +123,7 @@ static void print_stream(json_object *stream)
     print_line("command", member_text(stream, "command"));
     print_line("data", member_text(stream, "root"));
     print_progress(stream);
-    json_object *hits = json_object_object_get(stream, "hits");
+    json_object *hits = member(stream, "hits");
     if (hits)
         printf("       reused   %s shared, %s prefixes, %s images, %s files; %s made afresh\n",
                member_text(hits, "window"), member_text(hits, "prefix"),
@@ -135,19 +135,19 @@ static void print_stream(json_object *stream)
     else if (*member_text(stream, "transport_reason"))
         printf("       gpu      %s, uploaded by the trainer: %s\n", member_text(stream, "device"),
                member_text(stream, "transport_reason"));
-    if (json_object_object_get(stream, "kernels"))
-        print_kernels(json_object_object_get(stream, "kernels"));
+    if (member(stream, "kernels"))
+        print_kernels(member(stream, "kernels"));
 }
 
-static void print_streams(json_object *streams)
+static void print_streams(json_object *status)
 {
-    if (!json_object_is_type(streams, json_type_array) || json_object_array_length(streams) == 0) {
+    if (stream_count(status) == 0) {
         puts("\nNo streams are open.");
         return;
     }
     puts("\n  ID      PID  BATCH    SAMPLES   CPU (s)  SLOTS READY  HELD      MiB");
-    for (size_t i = 0; i < json_object_array_length(streams); i++)
-        print_stream(json_object_array_get_idx(streams, i));
+    for (size_t i = 0; i < stream_count(status); i++)
+        print_stream(stream_at(status, i));
 }
 
 int run_status(const struct command *command, struct error *err)
@@ -165,8 +165,8 @@ int run_status(const struct command *command, struct error *err)
         return error_context(err, "the daemon's status");
     print_daemon(status);
     print_decoding(status);
-    print_disk_cache(json_object_object_get(status, "disk_cache"));
+    print_disk_cache(member(status, "disk_cache"));
     print_drives();
-    print_streams(json_object_object_get(status, "streams"));
+    print_streams(status);
     return 0;
 }

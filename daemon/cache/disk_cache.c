@@ -213,7 +213,7 @@ static struct disk_shelf *find_open(struct disk_cache *cache, struct identity ke
 {
     LIST_FOR_EACH (at, &cache->shelves) {
         struct disk_shelf *shelf = CONTAINER_OF(at, struct disk_shelf, link);
-        if (shelf->label.key.low == key.low && shelf->label.key.high == key.high)
+        if (identity_equal(shelf->label.key, key))
             return shelf;
     }
     return NULL;

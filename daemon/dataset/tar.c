@@ -212,7 +212,7 @@ static int index_afresh(struct tar_index *index, int fd, struct tar_context *con
     if (fstat(fd, &after) < 0)
         return error_from_errno(err, "cannot examine the file");
     struct identity identity = identify(&index->status);
-    if (identify(&after).low != identity.low)
+    if (!identity_equal(identify(&after), identity))
         return error_set(err, ERROR_DATASET, "the file changed while it was being indexed");
     if (context->store && !index->compressed && index->size > 0 && index->size <= UINT32_MAX)
         index_store_keep(context->store, identity, index->data, index->size);

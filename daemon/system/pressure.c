@@ -5,7 +5,8 @@
 #define MOST_MARGIN (4 * GIB)
 #define STEPS_BACK 8
 
-uint64_t pressure_margin(const struct machine *machine)
+/* What is left free for everyone else. */
+static uint64_t margin_of(const struct machine *machine)
 {
     return MIN(machine->memory / 16, MOST_MARGIN);
 }
@@ -13,7 +14,7 @@ uint64_t pressure_margin(const struct machine *machine)
 void pressure_observe(struct pressure *pressure, const struct machine *machine, uint64_t held,
                       int64_t now_ms)
 {
-    uint64_t reach = held + machine->available, margin = pressure_margin(machine);
+    uint64_t reach = held + machine->available, margin = margin_of(machine);
     uint64_t most = reach - MIN(reach, margin), easy = most - MIN(most, margin / 2);
     if (easy <= pressure->current) {
         pressure->current = MIN(pressure->current, most);

@@ -11,9 +11,6 @@ struct pressure {
     int64_t tight_at; /* when there was last no surplus */
 };
 
-/* What is left free for everyone else. */
-uint64_t pressure_margin(const struct machine *machine);
-
 /* `held` is what the daemon has, which the machine does not count as available. */
 void pressure_observe(struct pressure *pressure, const struct machine *machine, uint64_t held,
                       int64_t now_ms);

@@ -43,7 +43,7 @@ static void judge_machine(json_object *status)
                              : NULL,
             "%d, on a machine with %ld CPUs", (int)threads, online);
 
-    uint64_t budget = member_count(json_object_object_get(status, "memory"), "limit");
+    uint64_t budget = member_count(status, "memory.limit");
     finding(budget < SMALL_BUDGET ? NOTE : FINE, "memory",
             budget < SMALL_BUDGET
                 ? "256 images of 224 x 224 in FP16 take 74 MiB, and a trainer uses "

@@ -77,7 +77,7 @@ int probe_finish(struct probe *probe, void *result, struct error *err)
     return ended;
 }
 
-void examine_limits(void)
+static void examine_limits(void)
 {
     struct rlimit files, size, space;
     getrlimit(RLIMIT_NOFILE, &files);

@@ -27,5 +27,4 @@ int probe_start(struct probe *probe, void (*run)(void *result), const void *resu
 int probe_finish(struct probe *probe, void *result, struct error *err);
 
 void examine_daemon(const char *socket);
-void examine_limits(void);
 void examine_gpus(void);
