@@ -118,9 +118,11 @@ static int prepare_steps(struct plan *plan, const Pb__OpenStream *open, struct o
     for (unsigned i = 0; i < fan.views; i++)
         if (add_images(plan, &plan->views[i], open, sizes[i], err) < 0)
             return -1;
-    if (plan->mixer.pairing)
-        return mixer_finish(&plan->mixer, outlook, &plan->views->store, plan->views->output, err);
-    return 0;
+    if (!plan->mixer.pairing)
+        return 0;
+    if (split < open->n_transform) /* only a step that mixes with p=0 lets views get this far */
+        return error_set(err, ERROR_UNSUPPORTED, "several views cannot be mixed");
+    return mixer_finish(&plan->mixer, outlook, &plan->views->store, plan->views->output, err);
 }
 
 int plan_init(struct plan *plan, const Pb__OpenStream *open, const struct annotations *annotations,

@@ -308,6 +308,7 @@ def test_parameters_are_distributed_as_the_sources(daemon, modules, name, option
         ([ops.RandomChoice([MIXUP, SIZED])], {}, "move the others out"),
         ([ops.RandomOrder([MIXUP, CUTMIX])], {}, "cannot hold a step that mixes"),
         ([ops.Views([[], []]), MIXUP], {}, "cannot mix several views"),
+        ([SIZED, ops.RandomApply([MIXUP], 0), ops.FiveCrop(4)], {}, "views cannot be mixed"),
         ([SIZED, MIXUP], {"ragged": True}, "cannot be ragged"),
         ([MIXUP], {}, "the samples of a batch differ in size"),
         (
