@@ -4,7 +4,8 @@
 
 #include "proto/frame.h"
 
-#define COLUMNS 3 /* labels, indices, valid */
+#define COLUMNS 3                             /* labels, indices, valid */
+#define MAX_READY_BYTES (FRAME_MAX_SIZE - 64) /* less its envelope and the slot's size */
 #define MAX_SMALL_BYTES (FRAME_MAX_SIZE / 4 * 3)
 
 struct bad_samples {
@@ -156,6 +157,21 @@ static int list_tensors(struct tensors *tensors, const struct batch *batch, stru
     return 0;
 }
 
+static int send_ready(struct outbox *outbox, const struct batch *batch, Pb__Ready *ready,
+                      struct error *err)
+{
+    if (pb__ready__get_packed_size(ready) > MAX_READY_BYTES)
+        return error_set(err, ERROR_ARGUMENT,
+                         "describing a batch's %zu tensors takes over %.0f MiB; use a smaller "
+                         "batch_size",
+                         ready->n_tensors, in_mib(FRAME_MAX_SIZE));
+    ready->size = batch->memory->host.size;
+    int fd = batch->source->gpu ? gpu_ring_take_slot(batch->source->gpu, batch->slot, &ready->size)
+                                : take_fd(&batch->memory->unsent_fd);
+    OUTBOX_SEND(outbox, ready, READY, ready, fd);
+    return 0;
+}
+
 int announce_batch(struct outbox *outbox, const struct batch *batch, const Pb__Ready *ready,
                    const char *cpu_reason, struct error *err)
 {
@@ -165,9 +181,6 @@ int announce_batch(struct outbox *outbox, const struct batch *batch, const Pb__R
 
     struct bad_samples bad;
     Pb__Ready whole = *ready;
-    whole.size = batch->memory->host.size;
-    int fd = batch->source->gpu ? gpu_ring_take_slot(batch->source->gpu, batch->slot, &whole.size)
-                                : take_fd(&batch->memory->unsent_fd);
     whole.samples = batch->work.count;
     whole.n_tensors = tensors.count;
     whole.tensors = tensors.pointers;
@@ -187,8 +200,7 @@ int announce_batch(struct outbox *outbox, const struct batch *batch, const Pb__R
         if (texts[kind])
             pointers[whole.n_warnings++] = &warnings[kind];
     }
-    OUTBOX_SEND(outbox, ready, READY, &whole, fd);
-    return 0;
+    return send_ready(outbox, batch, &whole, err);
 }
 
 void announce_failure(struct outbox *outbox, const struct batch *batch, uint64_t request)

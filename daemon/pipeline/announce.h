@@ -1,4 +1,4 @@
-/* Describes a finished batch to its client. */
+/* Describes a finished batch to its client. Loop thread only. */
 #pragma once
 
 #include "daemon/output/outbox.h"

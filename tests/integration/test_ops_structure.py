@@ -114,6 +114,15 @@ def test_what_cannot_run_is_named(images, steps, cause):
         stoker.Loader(images.dataset, steps, batch_size=1)
 
 
+def test_a_batch_with_too_many_tensors_to_describe_is_named(daemon):
+    dataset = stoker.Arrays(np.zeros((7000, 1, 1, 3), np.uint8), [0] * 7000)
+    loader = stoker.Loader(
+        dataset, [ops.Views([[]] * 32)], batch_size=7000, ragged=True, dtype="uint8"
+    )
+    with loader, pytest.raises(stoker.ArgumentError, match="224003 tensors.*smaller batch_size"):
+        next(iter(loader))
+
+
 @pytest.mark.parametrize("module", [v1, v2])
 def test_holders_translate(daemon, folder, module):
     transform = v1.Compose(
