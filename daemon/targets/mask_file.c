@@ -56,6 +56,7 @@ static int decode(struct decoder *decoder, struct packing *packing, const struct
                   struct error *err)
 {
     struct size size = stencil->size;
+    IN_STAGE(JOB_DECODING);
     if (decoder_open(decoder, err) < 0 || choose_packing(decoder, packing, err) < 0)
         return -1;
     if (decoder->width != size.width || decoder->height != size.height)
@@ -84,6 +85,7 @@ static int fetch(struct worker *worker, struct file *file, struct decoder *decod
     if (!(decoder->data = data))
         return -1;
     worker_read(worker, &(struct read){file, data, 0, decoder->size}, 1);
+    tally_add(&worker->tally.bytes_read, decoder->size);
     return file->failure ? file_error(file, err) : 0;
 }
 
@@ -97,6 +99,7 @@ int mask_file_read(const struct source *source, struct worker *worker, const cha
         .dsp = &source->engine->dsp,
         .options = {.exif_orientation = source->plan.decoding.exif_orientation},
     };
+    IN_STAGE(JOB_WAITING);
     worker_open(worker, &source->root, files, 1);
     int result = fetch(worker, &file, &decoder, err);
     worker_close(worker, files, 1);

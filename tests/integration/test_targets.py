@@ -230,3 +230,10 @@ def test_the_daemon_trusts_no_number_in_the_annotations(daemon, tmp_path):
     connection.ask_for_stream(tmp_path, wire.memfd(listing), {24: 1})
     connection.expect_failure(wire.PROTOCOL, "lacks the sealed memfd")
     connection.close()
+
+
+def test_mask_files_count_as_bytes_read(daemon, tmp_path):
+    dataset = make_everything(tmp_path)
+    load(dataset, [], cache="none")
+    files = [*tmp_path.glob("?.jpg"), *tmp_path.glob("?.png")]
+    assert daemon.status()["bytes_read"] == sum(file.stat().st_size for file in files)
