@@ -106,14 +106,13 @@ int deliver_with_targets(const struct source *source, struct worker *worker,
     struct decoder *decoder = canvas->decoder;
     canvas->follower = &targets.follower;
     struct arena_mark mark = worker->arena.top;
-    err->code = ERROR_NONE;
     if (targets_begin(&targets, &source->annotations, sample->index, canvas->original,
                       pieces->allowance->budget, err) < 0 ||
-        plan_run(&source->plan, canvas, 0, &sample->draws, err) < 0 || err->code != ERROR_NONE)
+        plan_run(&source->plan, canvas, 0, &sample->draws, err) < 0 ||
+        targets_end(&targets, err) < 0)
         return -1;
     if (decoder)
         decoder_close(decoder);
     arena_rewind(&worker->arena, mark); /* the masks can have the image's memory */
-    targets_end(&targets);
     return write_all(&targets, source, worker, pieces, err);
 }

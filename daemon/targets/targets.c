@@ -16,16 +16,16 @@ static struct rect inside(struct rect area, struct size size)
 static int blank(struct targets *targets, struct motion hole)
 {
     hole.area = inside(hole.area, targets->size);
-    if (has_masks(targets) && trail_follow(&targets->trail, &hole, targets->error) < 0)
+    if (has_masks(targets) && trail_follow(&targets->trail, &hole, &targets->error) < 0)
         return -1;
     if (hole.library != LIBRARY_ALBUMENTATIONS || targets->objects.count == 0)
         return 0;
-    return holes_add(&targets->holes, targets->size, hole.area, targets->error);
+    return holes_add(&targets->holes, targets->size, hole.area, &targets->error);
 }
 
 static int move(struct targets *targets, const struct motion *motion)
 {
-    struct error *err = targets->error;
+    struct error *err = &targets->error;
     if (motion->from.width != targets->size.width || motion->from.height != targets->size.height ||
         targets->holes.map.data)
         return error_set(err, ERROR_DAEMON, "a step left its targets behind, which is a bug");
@@ -47,7 +47,7 @@ static int move(struct targets *targets, const struct motion *motion)
 static void follow(struct follower *follower, const struct motion *motion)
 {
     struct targets *targets = CONTAINER_OF(follower, struct targets, follower);
-    if (targets->error->code != ERROR_NONE)
+    if (targets->error.code != ERROR_NONE)
         return;
     if (motion->kind == MOTION_HOLE)
         blank(targets, *motion);
@@ -109,8 +109,7 @@ int targets_begin(struct targets *targets, const struct annotations *annotations
                                 .original = size,
                                 .size = size,
                                 .objects.memory.budget = budget,
-                                .holes.map.budget = budget,
-                                .error = err};
+                                .holes.map.budget = budget};
     if (check_sample(targets, err) < 0)
         return -1;
     struct annotated_sample wanted = *targets->sample;
@@ -122,10 +121,15 @@ int targets_begin(struct targets *targets, const struct annotations *annotations
                : 0;
 }
 
-void targets_end(struct targets *targets)
+int targets_end(struct targets *targets, struct error *err)
 {
+    if (targets->error.code != ERROR_NONE) {
+        *err = targets->error;
+        return -1;
+    }
     if (targets->albumentations)
         apply_rules(targets, true);
+    return 0;
 }
 
 void targets_clear(struct targets *targets)

@@ -18,9 +18,9 @@ struct targets {
     const struct annotated_sample *sample;
     struct size original, size;
     struct objects objects;
-    struct trail trail;  /* if there are masks */
-    struct holes holes;  /* of the step that is running */
-    struct error *error; /* ERROR_NONE, or why they are no longer followed */
+    struct trail trail; /* if there are masks */
+    struct holes holes; /* of the step that is running */
+    struct error error; /* ERROR_NONE, or why they are no longer followed */
 
     /* Steps may set these. */
     struct box_rules box_rules;
@@ -33,13 +33,12 @@ struct targets {
     bool has_rules;      /* that a step set: then they apply after any step, even a skipped one */
 };
 
-/* The image of sample `index` has this size. Clear the targets either way. `err` is also where a
- * failure during the steps goes. */
+/* The image of sample `index` has this size. Clear the targets either way. */
 int targets_begin(struct targets *targets, const struct annotations *annotations, uint64_t index,
                   struct size size, struct budget *budget, struct error *err);
 
-/* After the last step. */
-void targets_end(struct targets *targets);
+/* After the last step. Fails if they could not follow one. */
+int targets_end(struct targets *targets, struct error *err);
 void targets_clear(struct targets *targets);
 
 static inline bool targets_have(const struct targets *targets, unsigned kinds)
