@@ -24,6 +24,11 @@ static int check_fit(const struct stream *stream, uint64_t room, const char *who
     room -= room % getpagesize();
     uint64_t bytes = round_up(outputs_bytes(&plan->outputs, stream->batch_size), getpagesize()) +
                      stream->batch_size * plan->mixer.bytes_each;
+    if (sample > room)
+        return error_set(err, ERROR_MEMORY,
+                         "one sample takes %.1f MiB, and %s %.1f MiB for batches; make the images "
+                         "smaller, or %s",
+                         in_mib(sample), whose, in_mib(room), remedy);
     if (bytes > room)
         return error_set(err, ERROR_MEMORY,
                          "a batch of %u takes %.1f MiB, and %s %.1f MiB for batches; "

@@ -52,7 +52,7 @@ def test_arguments_follow_the_outputs_channels(tmp_path, color, channels, dtype,
 
 @pytest.mark.parametrize("step", [ops.Normalize(MEAN, STD), ops.RandomCrop(4, fill=(1, 2, 3))])
 def test_gray_takes_one_value_for_each_argument(folder, step):
-    with pytest.raises(stoker.ArgumentError, match='must be one number with color="gray"'):
+    with pytest.raises(stoker.ArgumentError, match="must be one number for grey images"):
         stoker.Loader(stoker.ImageFolder(folder), [step], batch_size=1, color="gray")
 
 

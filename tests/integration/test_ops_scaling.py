@@ -91,3 +91,19 @@ def test_bad_parameters_are_named(images):
     ]:
         with pytest.raises(stoker.Error, match=cause):
             images.run(steps)
+
+
+@pytest.mark.parametrize(
+    ("last", "cause"),
+    [
+        (ops.Pad((20000, 0)), "Pad: the image would become 80000 x 1 pixels"),
+        (ops.Resize(2), "Resize: the image would become 80000 x 2 pixels"),
+        (ops.albumentations.PadIfNeeded(1, None, None, 39000), "PadIfNeeded: .* 78000 x 1 pixels"),
+        (ops.Resize((60000, 60000)), "one sample takes .* make the images smaller"),
+    ],
+)
+def test_a_size_that_no_sample_can_have_is_refused_at_once(start_daemon, folder, last, cause):
+    start_daemon(memory="1G")
+    with pytest.raises(stoker.Error, match=cause) as raised:
+        stoker.Loader(stoker.ImageFolder(folder), [ops.Resize((1, 40000)), last], batch_size=1)
+    assert not isinstance(raised.value, stoker.SampleError)

@@ -20,6 +20,16 @@ void keep_on_cpu(struct planning *planning, const char *subject, const char *why
         snprintf(planning->cpu_reason, CPU_REASON_SIZE, "%s %s", subject, why);
 }
 
+int outlook_try_resize(struct outlook *outlook, int64_t width, int64_t height, struct error *err)
+{
+    if (canvas_check_size(width, height, err) < 0) {
+        err->code = ERROR_ARGUMENT; /* no sample is to blame */
+        return -1;
+    }
+    outlook_resize(outlook, (struct size){(int)width, (int)height});
+    return 0;
+}
+
 int outlook_merge(struct outlook *outlook, const struct outlook *other, struct error *err)
 {
     if (outlook->gray != other->gray)
@@ -65,7 +75,7 @@ int op_channel_count(const char *name, size_t count, const struct outlook *outlo
                      struct error *err)
 {
     if (outlook->gray && count > 1)
-        return error_set(err, ERROR_ARGUMENT, "%s must be one number with color=\"gray\", not %zu",
+        return error_set(err, ERROR_ARGUMENT, "%s must be one number for grey images, not %zu",
                          name, count);
     return 0;
 }

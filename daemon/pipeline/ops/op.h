@@ -77,6 +77,9 @@ static inline void outlook_resize(struct outlook *outlook, struct size size)
     outlook->planning->resizes++;
 }
 
+/* The same for a size that is worked out, and may be one that no image can have. */
+int outlook_try_resize(struct outlook *outlook, int64_t width, int64_t height, struct error *err);
+
 /* Keeps the whole transform off the GPU. Status shows the first reason: the two texts, joined. */
 void keep_on_cpu(struct planning *planning, const char *subject, const char *why);
 

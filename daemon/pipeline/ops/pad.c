@@ -14,12 +14,9 @@ static int prepare_pad(void *op, const void *message, struct outlook *outlook, s
         op_fill(border->fill, given->fill, given->n_fill, outlook, err) < 0)
         return -1;
     struct size size = outlook->size;
-    if (size.width) {
-        size.width += border->left + border->right;
-        size.height += border->top + border->bottom;
-        if (MIN(size.width, size.height) < 1 || MAX(size.width, size.height) > MAX_SIDE)
-            return error_set(err, ERROR_ARGUMENT, "a side would not be 1 to %d pixels", MAX_SIDE);
-    }
+    if (size.width)
+        return outlook_try_resize(outlook, size.width + border->left + border->right,
+                                  size.height + border->top + border->bottom, err);
     outlook_resize(outlook, size);
     return 0;
 }

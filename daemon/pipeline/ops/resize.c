@@ -53,10 +53,7 @@ static int prepare(void *op, const void *message, struct outlook *outlook, struc
     }
     int64_t width, height;
     output_size(resize, outlook->size, &width, &height);
-    if (MIN(width, height) < 1 || MAX(width, height) > MAX_SIDE)
-        return error_set(err, ERROR_ARGUMENT, "a side would not be 1 to %d pixels", MAX_SIDE);
-    outlook_resize(outlook, (struct size){(int)width, (int)height});
-    return 0;
+    return outlook_try_resize(outlook, width, height, err);
 }
 
 static int apply(const void *op, struct canvas *canvas, struct draws *draws, struct error *err)

@@ -179,10 +179,14 @@ static int prepare_pad(void *op, const void *message, struct outlook *outlook, s
     if (read_pad_side(&pad->area.height, &pad->divisors.height, "height", given->min_height,
                       given->pad_height_divisor, err) < 0 ||
         read_pad_side(&pad->area.width, &pad->divisors.width, "width", given->min_width,
-                      given->pad_width_divisor, err) < 0)
+                      given->pad_width_divisor, err) < 0 ||
+        read_outside(&pad->border, given->outside, outlook, err) < 0)
         return -1;
-    outlook_resize(outlook, outlook->size.width ? padded_size(pad, outlook->size) : outlook->size);
-    return read_outside(&pad->border, given->outside, outlook, err);
+    struct size padded = padded_size(pad, outlook->size);
+    if (outlook->size.width)
+        return outlook_try_resize(outlook, padded.width, padded.height, err);
+    outlook_resize(outlook, outlook->size);
+    return 0;
 }
 
 static int apply_pad(const void *op, struct canvas *canvas, struct draws *draws, struct error *err)
