@@ -262,6 +262,7 @@ def test_bad_parameters_are_named(images):
         (lambda: ops.timm.AugMixAugment([op], width=0), "the number of chains"),
         (lambda: ops.timm.ResizeKeepRatio(8, longest=2), "longest must be"),
         (lambda: ops.timm.TrimBorder(1), "leaves nothing"),
+        (lambda: ops.timm.TrimBorder(-1), "border_size must not be negative"),
     ]:
         with pytest.raises(stoker.Error, match=cause):
             images.run([make()])

@@ -171,3 +171,15 @@ def test_a_dtype_for_each_type(folder):
         dataset.transform = v2.Compose([v2.ToImage(), v2.ToDtype(dtypes, scale=True)])
         with pytest.raises(stoker.UnsupportedError, match=message):
             stoker.torch.DataLoader(dataset, strict=True)
+
+
+def test_steps_on_boxes_may_follow_a_step_on_floats(coco):
+    on_boxes = [v2.ClampBoundingBoxes(), v2.SanitizeBoundingBoxes(25)]
+    on_boxes.append(v2.ConvertBoundingBoxFormat("XYWH"))
+    on_floats = [*TO_FLOATS, v2.RandomErasing(1)]
+    first, last = (
+        next(iter(stoker.torch.DataLoader(coco, 3, transform=v2.Compose(steps), strict=True)))[1]
+        for steps in (on_boxes + on_floats, on_floats + on_boxes)
+    )
+    assert 0 < sum(len(target["boxes"]) for target in last) < 13
+    assert all(torch.equal(a["boxes"], b["boxes"]) for a, b in zip(first, last))

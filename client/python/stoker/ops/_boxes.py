@@ -48,6 +48,7 @@ class SanitizeBoundingBoxes(Operation):
 
     _name = "sanitize_bounding_boxes"
     _moves_pixels = False
+    _takes_floats = True
 
     def __init__(
         self, min_size: float = 1.0, min_area: float = 1.0, labels_getter: object = "default"
@@ -63,6 +64,7 @@ class ClampBoundingBoxes(Operation):
 
     _name = "clamp_bounding_boxes"
     _moves_pixels = False
+    _takes_floats = True
 
 
 class ConvertBoundingBoxFormat(Operation):
@@ -70,6 +72,7 @@ class ConvertBoundingBoxFormat(Operation):
 
     _name = "convert_bounding_box_format"
     _moves_pixels = False
+    _takes_floats = True
 
     def __init__(self, format: object) -> None:
         self.format = text("format", getattr(format, "name", format)).upper()

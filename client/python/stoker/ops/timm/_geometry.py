@@ -126,6 +126,8 @@ class TrimBorder(Operation):
 
     def __init__(self, border_size: int) -> None:
         self.border_size = integer("border_size", border_size)
+        if self.border_size < 0:  # which would pad
+            raise ArgumentError(f"border_size must not be negative, as {border_size} is")
 
     def _message(self) -> dict[str, Any]:
         return {self._name: {"padding": -self.border_size}}
@@ -172,8 +174,6 @@ def _random_pad(pipeline: Pipeline, step: Any) -> None:
 
 @translates("TrimBorder", _MODULE)
 def _trim_border(pipeline: Pipeline, step: Any) -> None:
-    if step.border_size < 0:
-        raise ArgumentError("border_size must not be negative")
     pipeline.add(TrimBorder(step.border_size))
 
 
