@@ -80,7 +80,7 @@ def test_a_fill_for_each_type_translates():
 def test_bad_parameters_are_named(images):
     for steps, cause in [
         ([ops.Pad(-1)], "negative padding leaves nothing of an image of 1 x 1"),
-        ([ops.CenterCrop(4), ops.Pad(-2)], "a side would not be"),
+        ([ops.CenterCrop(4), ops.Pad(-2)], "would become 0 x 0 pixels"),
         ([ops.Pad(70000)], "padding must be"),
         ([ops.RandomZoomOut(side_range=(0.5, 2))], "side_range must be"),
         ([ops.ScaleJitter((8, 8), (0, 1))], "scale_range must be"),

@@ -115,7 +115,7 @@ def test_what_cannot_run_is_named(images, steps, cause):
 
 
 def test_a_batch_with_too_many_tensors_to_describe_is_named(daemon):
-    dataset = stoker.Arrays(np.zeros((7000, 1, 1, 3), np.uint8), [0] * 7000)
+    dataset = stoker.Arrays(np.zeros((7000, 2, 2, 3), np.uint8), [0] * 7000)
     loader = stoker.Loader(
         dataset, [ops.Views([[]] * 32)], batch_size=7000, ragged=True, dtype="uint8"
     )
