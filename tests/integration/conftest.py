@@ -3,12 +3,14 @@
 import contextlib
 import gc
 import os
+import random
 import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 pytest.register_assert_rewrite(
@@ -23,6 +25,7 @@ pytest.register_assert_rewrite(
 
 import cuda_machine  # noqa: E402
 import helpers  # noqa: E402
+import mounting  # noqa: E402
 import users  # noqa: E402
 
 if not helpers.INSTALLED:
@@ -49,9 +52,16 @@ def pytest_collection_modifyitems(items):
                 item.add_marker(pytest.mark.skip(reason="only `./run test --all` runs this"))
 
 
-def pytest_collection_finish():
-    # Every test ends with a collection, which need not walk through all the imported modules.
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    """Makes a test independent of those that this process happened to run before it."""
+    # Their garbage could warn or hold a process. Later collections need not walk through the rest.
+    gc.collect()
     gc.freeze()
+    random.seed(0)
+    np.random.seed(0)
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(0)
 
 
 def pytest_sessionfinish():
@@ -175,7 +185,7 @@ def gpus(start_daemon, spawn, tmp_path):
 @pytest.fixture(scope="session")
 def folder(tmp_path_factory):
     """50 small JPEGs of different sizes in 3 classes. Shared, so never change it."""
-    return helpers.make_folder(tmp_path_factory.mktemp("folder"), 50)
+    return helpers.settled(helpers.make_folder(tmp_path_factory.mktemp("folder"), 50))
 
 
 @pytest.fixture(scope="session")
@@ -187,6 +197,21 @@ def photos(tmp_path_factory):
         link.parent.mkdir(exist_ok=True)
         link.symlink_to(path)
     return root
+
+
+@pytest.fixture(scope="session")
+def many(tmp_path_factory):
+    """600 JPEGs of 48 x 48 in 100 classes. Shared, so never change it."""
+    return helpers.make_folder(tmp_path_factory.mktemp("many"), 600, classes=100, size=(48, 48))
+
+
+@pytest.fixture
+def mount(request, start_daemon, many, tmp_path):
+    """A mounting.Mount of `many`, which ends before the daemons. The parameter is its latency."""
+    mounted = mounting.Mount(many, tmp_path / "mount", latency=getattr(request, "param", 0.005))
+    yield mounted
+    mounted.recover()
+    mounted.stop()
 
 
 @pytest.fixture

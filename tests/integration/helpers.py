@@ -4,6 +4,7 @@ $STOKER_BUILD names the build folder (default build/release), or is "installed" 
 package. $STOKER_DAEMON names another stokerd, such as one built with a sanitizer.
 """
 
+import contextlib
 import ctypes
 import errno
 import hashlib
@@ -20,6 +21,7 @@ import sysconfig
 import textwrap
 import threading
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -58,11 +60,30 @@ def stokerctl(*arguments):
 def wait_until(condition, what, timeout=PATIENCE):
     """Polls for a state that has no event to wait on, and returns the condition's true value."""
     deadline = time.monotonic() + timeout
-    while not (value := condition()):
-        if time.monotonic() > deadline:
+    while True:
+        last_chance = time.monotonic() > deadline  # so that a stall here cannot use the time up
+        if value := condition():
+            return value
+        if last_chance:
             pytest.fail(f"timed out waiting until {what() if callable(what) else what}")
         time.sleep(0.005)
-    return value
+
+
+@contextlib.contextmanager
+def loader_warnings():
+    """A list of every LoaderWarning in the block, and of no other warning."""
+    import stoker
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("always", stoker.LoaderWarning)
+        yield caught
+
+
+def put_ahead(pid):
+    """Has the process's main thread run before the machine's other work, if that is allowed."""
+    with contextlib.suppress(PermissionError):
+        os.setpriority(os.PRIO_PROCESS, pid, -15)
 
 
 def python_command(code, *arguments):
@@ -147,6 +168,24 @@ class Daemon:
             lambda: f"the daemon's {self.descriptors()} are back to {self._idle_descriptors}",
         )
 
+    def bytes_read_by_calls(self):
+        """The kernel's count, which has nothing of io_uring's. Less the memory thread's, which
+        grows with the time that the work takes."""
+
+        def count(place):
+            return int((place / "io").read_text().split()[1])
+
+        def is_watcher(task):
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                return (task / "comm").read_text() == "memory\n"
+
+        process = Path(f"/proc/{self.pid}")
+        (watcher,) = filter(is_watcher, (process / "task").iterdir())
+        while True:
+            before, total, after = map(count, [watcher, process, watcher])
+            if before == after:
+                return total - before
+
     def pause(self):
         """Freezes the daemon until resume(), so that clients have to wait."""
         self.process.send_signal(signal.SIGSTOP)
@@ -175,6 +214,16 @@ class Daemon:
         self._reader.join(PATIENCE)
         assert not SANITIZER_REPORT.search(self.log), self.log
         assert self._killed or self.process.returncode == 0, self.log
+
+
+def start_or_skip(start_daemon, **options):
+    """Skips the test if this machine lacks the instruction set or io_uring that is asked for."""
+    try:
+        return start_daemon(**options)
+    except DaemonRefusedError as refusal:
+        if "lacks" not in str(refusal) and "io_uring" not in str(refusal):
+            raise
+        pytest.skip(str(refusal).strip())
 
 
 def refuse(system_call):
@@ -252,6 +301,13 @@ def many_links(root, count, size, **options):
     original = save_jpeg(root / "class" / "000000.jpg", picture(*size), **options)
     for index in range(1, count):
         (root / "class" / f"{index:06}.jpg").symlink_to(original)
+    return root
+
+
+def settled(root):
+    """Returns `root` once its files are old enough for the index and the caches to keep them."""
+    newest = max(path.stat().st_ctime_ns for path in root.rglob("*"))
+    wait_until(lambda: time.time_ns() > newest + 30_000_000, "the files have settled")
     return root
 
 

@@ -1,24 +1,15 @@
 """What the tests of caches and sharing have in common."""
 
 import hashlib
-import time
 
 import numpy as np
 
-import helpers
 from helpers import MEAN, STD
 from stoker import ops
 
 NORMALIZE = ops.Normalize(MEAN, STD)
 TRAINING = [ops.RandomResizedCrop(32), ops.RandomHorizontalFlip(), NORMALIZE]
 VALIDATION = [ops.Resize(36), ops.CenterCrop(32), NORMALIZE]
-
-
-def settled(root):
-    """Returns `root` once its files are old enough for their timestamps to vouch for them."""
-    newest = max(path.stat().st_ctime for path in root.rglob("*"))
-    helpers.wait_until(lambda: time.time() > newest + 0.03, "the files have settled")
-    return root
 
 
 def digest_of(batch):

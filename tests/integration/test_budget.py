@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import os
 import shutil
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,7 +16,16 @@ import stoker
 from cuda_trainer import expected, open_loader, read_all
 from helpers import wait_until
 from stoker import ops
-from test_memory import MIB, SQUARE, TRAINING, assert_comes_to_rest, drain, figures, stream_of
+from test_memory import (
+    MIB,
+    SQUARE,
+    TRAINING,
+    assert_comes_to_rest,
+    drain,
+    figures,
+    in_memory,
+    stream_of,
+)
 
 
 class System:
@@ -42,10 +50,6 @@ class System:
 @pytest.fixture
 def system(tmp_path):
     return System(tmp_path / "system")
-
-
-def endless(loader):
-    return itertools.chain.from_iterable(itertools.repeat(loader))
 
 
 def test_a_batch_that_free_memory_cannot_hold_is_refused_with_figures(start_daemon, system, folder):
@@ -84,13 +88,13 @@ def test_a_stream_runs_on_through_pressure_with_the_same_bytes(start_daemon, sys
             lambda memory, stream: memory["current_limit"] == 0 and stream["slots"] <= 2,
             "the slots are gone",
         )
-        assert daemon.status()["memory"]["caches"] == 0
+        run_until(lambda memory, stream: memory["caches"] == 0, "so are the caches")
         system.leave_free(1000 * MIB)
         run_until(
             lambda memory, stream: memory["current_limit"] == 64 * MIB and stream["depth"] >= 4,
             "the budget is back",
         )
-        run_until(lambda memory, stream: memory["caches"] > 0, "so are the caches")
+        run_until(lambda memory, stream: memory["caches"] > 0, "the caches are back")
 
 
 @pytest.mark.usefixtures("unsanitized")
@@ -104,27 +108,28 @@ def test_an_idle_daemon_gives_up_its_caches(start_daemon, system, folder):
     wait_until(lambda: daemon.status()["memory"]["caches"] == 0, "the caches are gone")
 
 
-def test_a_trainer_that_never_waits_is_left_four_slots(start_daemon, tmp_path):
-    daemon = start_daemon(threads=1)
-    dataset = stoker.ImageFolder(helpers.many_links(tmp_path, 1000, (32, 32)))
-    with stoker.Loader(dataset, [ops.CenterCrop(32)], batch_size=2) as loader:
-        assert stream_of(daemon)["depth"] == 10
-        batches = endless(loader)
+def test_a_trainer_that_never_waits_is_left_four_slots(start_daemon):
+    start_daemon(threads=1)
+    with stoker.Loader(in_memory(400), [ops.CenterCrop(32)], batch_size=2) as loader:
 
-        def shallow():
-            for _ in itertools.islice(batches, 16):
-                time.sleep(0.005)
-            stream = stream_of(daemon)
-            return stream["depth"] == stream["slots"] == 4
+        def full_ring():
+            stream = loader.stats()
+            return (
+                stream["slots_held"] == 1
+                and stream["slots_ready"] + 1 >= stream["depth"]
+                and stream
+            )
 
-        wait_until(shallow, "the ring has shrunk")
+        assert loader.stats()["depth"] == 10
+        for _ in itertools.islice(loader, 150):
+            stream = wait_until(full_ring, "the ring is full")
+        assert stream["depth"] == stream["slots"] == 4
 
 
-def test_a_trainer_that_takes_bursts_gets_a_deeper_ring_inside_the_budget(start_daemon, tmp_path):
+def test_a_trainer_that_takes_bursts_gets_a_deeper_ring_inside_the_budget(start_daemon):
     """Slots take 3 MiB, and growth ends at half of the 48 MiB that rings may have."""
     daemon = start_daemon(threads=1, memory="64M")
-    dataset = stoker.ImageFolder(helpers.many_links(tmp_path, 1000, (32, 32)))
-    with stoker.Loader(dataset, [ops.RandomResizedCrop(128)], batch_size=32) as loader:
+    with stoker.Loader(in_memory(1000), [ops.RandomResizedCrop(128)], batch_size=32) as loader:
         depths = [stream_of(daemon)["depth"]]
 
         def burst():

@@ -11,7 +11,8 @@ import pytest
 
 import helpers
 import stoker
-from helpers import digest, stokerctl, wait_until
+from helpers import digest, settled, stokerctl
+from reusing import decodes
 from stoker import ops
 
 COUNT = 60
@@ -20,16 +21,9 @@ TRAINING = [ops.RandomResizedCrop(32), ops.RandomHorizontalFlip()]
 VALIDATION = [ops.Resize(40), ops.CenterCrop(32)]
 
 
-def settle(root):
-    """Waits until the files' timestamps would show another change, so that entries are kept."""
-    newest = max(path.stat().st_ctime_ns for path in root.rglob("*"))
-    wait_until(lambda: time.time_ns() > newest + 30_000_000, "the files have settled")
-    return root
-
-
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
-    return settle(helpers.make_folder(tmp_path_factory.mktemp("cached"), COUNT))
+    return settled(helpers.make_folder(tmp_path_factory.mktemp("cached"), COUNT))
 
 
 def loader(daemon, root, steps=TRAINING, cache="disk"):
@@ -43,10 +37,6 @@ def epoch(daemon, root, steps=TRAINING, cache="disk"):
         result = digest(batches)
     daemon.wait_for_descriptors()  # the shelf is closed
     return result
-
-
-def decoded(daemon):
-    return sum(daemon.status()["decoded"].values())
 
 
 def caches(*words):
@@ -77,12 +67,12 @@ def test_it_survives_a_restart(start_daemon, root, steps):
     first.stop()
     second = start_daemon(cache_dir=first.cache_dir)
     assert epoch(second, root, steps) == expected
-    assert decoded(second) == 0
+    assert decodes(second) == 0
     assert second.status()["disk_cache"]["bytes"] == size_of(files(second))
 
 
 def test_a_file_edited_between_daemons_is_not_served_stale(start_daemon, root, tmp_path):
-    root = settle(shutil.copytree(root, tmp_path / "copy"))
+    root = settled(shutil.copytree(root, tmp_path / "copy"))
     first = start_daemon()
     before = epoch(first, root)
     first.stop()
@@ -110,10 +100,10 @@ def test_a_damaged_file_costs_only_speed(start_daemon, root, name, damage):
 
     second = start_daemon(cache_dir=first.cache_dir)
     assert epoch(second, root) == expected
-    mended = decoded(second)
+    mended = decodes(second)
     assert 0 < mended < COUNT / 2
     assert epoch(second, root) == expected
-    assert decoded(second) == mended
+    assert decodes(second) == mended
 
 
 @pytest.mark.parametrize("cause", ["File too large", "is full, at its limit"])
@@ -141,7 +131,7 @@ def test_a_directory_that_cannot_be_made_costs_only_speed(start_daemon, root, tm
 
 
 def test_a_daemon_killed_while_it_writes_costs_only_speed(start_daemon, tmp_path):
-    root = settle(helpers.make_folder(tmp_path, 40, size=(640, 480)))
+    root = settled(helpers.make_folder(tmp_path, 40, size=(640, 480)))
     daemon = start_daemon()
     expected = epoch(daemon, root, cache="none")
     for _ in range(3):
@@ -157,10 +147,10 @@ def test_a_daemon_killed_while_it_writes_costs_only_speed(start_daemon, tmp_path
             os.truncate(path, path.stat().st_size - RECORD_SIZE // 2)
         daemon = start_daemon(cache_dir=daemon.cache_dir)
     assert epoch(daemon, root) == expected
-    mended = decoded(daemon)
+    mended = decodes(daemon)
     assert 0 < mended < 40
     assert epoch(daemon, root) == expected
-    assert decoded(daemon) == mended
+    assert decodes(daemon) == mended
 
 
 def test_two_daemons_share_a_directory(start_daemon, root):
@@ -170,7 +160,7 @@ def test_two_daemons_share_a_directory(start_daemon, root):
     with loader(first, root) as batches:
         assert digest(batches) == expected
         assert epoch(second, root) == expected
-    assert decoded(second) == 0
+    assert decodes(second) == 0
 
 
 def test_the_verb_lists_and_clears_under_running_streams(daemon, root):

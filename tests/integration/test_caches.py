@@ -11,6 +11,7 @@ from PIL import Image
 
 import helpers
 import stoker
+from helpers import settled
 from reusing import (
     NORMALIZE,
     TRAINING,
@@ -19,10 +20,13 @@ from reusing import (
     digest_of,
     epoch,
     hits,
-    settled,
     streams,
 )
 from stoker import ops, recipes
+
+# With io_uring a busy machine looks like a slow disk, whose files are kept in place of pixels, and
+# whose extra readers take memory from the caches.
+NO_WAITS = {"io": "pread"}
 
 
 def open_loader(root, steps=TRAINING, **options):
@@ -41,7 +45,7 @@ def entries_in_memory(daemon):
 @pytest.mark.parametrize("cache", ["auto", "memory"])
 @pytest.mark.parametrize(("steps", "kind"), [(TRAINING, "pixels"), (VALIDATION, "prefix")])
 def test_later_epochs_neither_read_nor_decode(daemon, folder, cache, steps, kind):
-    with open_loader(settled(folder), steps, cache=cache) as loader:
+    with open_loader(folder, steps, cache=cache) as loader:
         found = [epoch(loader)]
         read = daemon.status()["bytes_read"]
         found += [epoch(loader), epoch(loader)]
@@ -91,7 +95,7 @@ def test_four_different_trainers_decode_each_file_once(start_daemon, tmp_path):
 
 
 def test_a_cache_that_holds_a_share_of_the_data_hits_that_often(start_daemon, tmp_path):
-    daemon = start_daemon(memory="28M")
+    daemon = start_daemon(memory="28M", **NO_WAITS)
     for number in range(600):
         helpers.save_jpeg(
             tmp_path / "a" / f"{number}.jpg", Image.new("RGB", (200, 200), (number, 0, 0))
@@ -106,7 +110,7 @@ def test_a_cache_that_holds_a_share_of_the_data_hits_that_often(start_daemon, tm
 
 
 def test_memory_goes_where_it_saves_most_and_gives_way_to_batches(start_daemon, tmp_path):
-    daemon = start_daemon(memory="40M")
+    daemon = start_daemon(memory="40M", **NO_WAITS)
     for number in range(300):
         for name in "bmp", "png":
             path = tmp_path / name / "a" / f"{number}.{name}"
@@ -137,7 +141,7 @@ def test_memory_goes_where_it_saves_most_and_gives_way_to_batches(start_daemon, 
 
 
 def test_a_beginning_that_enlarges_is_not_kept_unless_it_fits(start_daemon, tmp_path):
-    daemon = start_daemon(memory="24M")
+    daemon = start_daemon(memory="24M", **NO_WAITS)
     steps = [ops.Resize(256), ops.RandomCrop(16)]
     roots = [helpers.make_folder(tmp_path / name, 200, size=(128, 128)) for name in "ab"]
     with (

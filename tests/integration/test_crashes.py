@@ -4,13 +4,12 @@ import json
 import re
 import shutil
 import subprocess
-import warnings
 
 import pytest
 
 import helpers
 import stoker
-from reusing import settled
+from helpers import settled
 from stoker import ops
 
 pytestmark = pytest.mark.usefixtures("unsanitized")
@@ -70,11 +69,11 @@ class Site:
     def epoch(self, **options):
         """Its digest, its valid samples, and the texts of its warnings."""
         dataset, steps = stoker.ImageFolder(self.root), [ops.RandomResizedCrop(16)]
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("ignore")  # such as those on other tests' garbage
-            warnings.simplefilter("always", stoker.LoaderWarning)
-            with stoker.Loader(dataset, steps, batch_size=8, **options) as loader:
-                batches = list(loader)
+        with (
+            helpers.loader_warnings() as caught,
+            stoker.Loader(dataset, steps, batch_size=8, **options) as loader,
+        ):
+            batches = list(loader)
         texts = [str(each.message) for each in caught]
         return helpers.digest(batches), helpers.indices_of(batches), texts
 

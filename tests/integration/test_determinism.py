@@ -50,15 +50,6 @@ def run(daemon, root, recipe="training", epochs=(0, 1, 0), **options):
     return digests
 
 
-def start_or_skip(start_daemon, **options):
-    try:
-        return start_daemon(**options)
-    except helpers.DaemonRefusedError as refusal:
-        if "lacks" not in str(refusal) and "io_uring" not in str(refusal):
-            raise
-        pytest.skip(str(refusal).strip())
-
-
 @pytest.mark.parametrize(
     ("option", "value"),
     [
@@ -71,7 +62,7 @@ def start_or_skip(start_daemon, **options):
     ],
 )
 def test_the_way_changes_no_byte(start_daemon, folder, option, value):
-    other = start_or_skip(start_daemon, **{**PLAIN, "jpeg": "auto", option: value})
+    other = helpers.start_or_skip(start_daemon, **{**PLAIN, "jpeg": "auto", option: value})
     plain = start_daemon(**PLAIN)
     assert other.status()[option] == value
     assert plain.status()[option] == PLAIN[option]

@@ -15,7 +15,6 @@ import helpers
 import stoker
 import wire
 from stoker import ops
-from test_slow_mounts import many, mount  # noqa: F401
 
 STEPS = [ops.RandomResizedCrop(16)]
 
@@ -39,15 +38,13 @@ def test_every_wait_exposes_a_frozen_daemon_and_the_pass_survives(daemon, folder
         calls += [lambda: stoker.ImageFolder(folder), dataset.check]
         monkeypatch.setenv("STOKER_SILENCE_SECONDS", "1")
         daemon.pause()
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("ignore")  # such as those on other tests' garbage
-            warnings.simplefilter("always", stoker.LoaderWarning)
+        with helpers.loader_warnings() as caught:
             errors = [future.exception() for future in list(map(threads.submit, calls))]
         monkeypatch.setenv("STOKER_SILENCE_SECONDS", "60")
         daemon.resume()
         assert helpers.digest(batches) == expected
     assert [type(each) for each in errors] == [stoker.DaemonError] * len(calls)
-    assert [each.category for each in caught] == [stoker.LoaderWarning] * len(calls)
+    assert len(caught) == len(calls)
     for text in map(str, [*errors, *(each.message for each in caught)]):
         assert f"{daemon.socket} has not answered" in text
         assert f"kill -CONT {daemon.pid}" in text
@@ -122,16 +119,14 @@ def test_a_daemon_that_lacks_a_cpu_is_given_longer(spawn, private_dir):
     assert (result.returncode, json.loads(result.stdout or "0")) == (0, {"late": True}), result
 
 
-def test_next_names_a_read_that_does_not_return_and_goes_on_waiting(daemon, mount):  # noqa: F811
+def test_next_names_a_read_that_does_not_return_and_goes_on_waiting(daemon, mount):
     name = "class000/000000.jpg"
     dataset = stoker.ImageList([name], root=mount.path)
     with (
         stoker.Loader(dataset, STEPS, batch_size=1) as loader,
         ThreadPoolExecutor(1) as thread,
-        warnings.catch_warnings(record=True) as caught,
+        helpers.loader_warnings() as caught,
     ):
-        warnings.simplefilter("ignore")  # such as those on other tests' garbage
-        warnings.simplefilter("always", stoker.LoaderWarning)
         warnings.filterwarnings("ignore", ".*has not answered")
         mount.hang()
         epoch = thread.submit(helpers.indices_of, loader)

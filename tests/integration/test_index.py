@@ -10,8 +10,6 @@ import resource
 import shutil
 import signal
 import subprocess
-import time
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -27,21 +25,15 @@ from helpers import (
     images_of,
     picture,
     save_jpeg,
+    settled,
+    start_or_skip,
     stokerctl,
-    wait_until,
 )
 from stoker import ops
 
 pytestmark = pytest.mark.usefixtures("uncached")
 
 TRAINING = [ops.RandomResizedCrop(48, scale=(0.01, 1)), ops.RandomHorizontalFlip()]
-
-
-def settle(root):
-    """Waits until the files' timestamps would show another change, so that indexes are kept."""
-    newest = max(path.stat().st_ctime_ns for path in root.rglob("*"))
-    wait_until(lambda: time.time_ns() > newest + 30_000_000, "the files have settled")
-    return root
 
 
 def loader(daemon, root, steps=TRAINING, **options):
@@ -70,15 +62,6 @@ def disk_bytes(directory):
     return sum(max(s.st_size, 512 * s.st_blocks) for s in map(Path.stat, directory.iterdir()))
 
 
-def start_on(start_daemon, simd, **options):
-    try:
-        return start_daemon(simd=simd, **options)
-    except helpers.DaemonRefusedError as refusal:
-        if "lacks" not in str(refusal):
-            raise
-        return pytest.skip(f"this machine cannot run {simd}")
-
-
 @pytest.fixture(scope="module")
 def kinds(tmp_path_factory):
     """30 JPEGs that the index takes, and 3 that it declines."""
@@ -90,7 +73,7 @@ def kinds(tmp_path_factory):
     for index in range(2):
         save_jpeg(root / "b" / f"{index}.jpg", picture(99, 80, index), progressive=True)
     save_jpeg(root / "b" / "cmyk.jpg", picture(70, 90).convert("CMYK"))
-    return settle(root)
+    return settled(root)
 
 
 @pytest.fixture
@@ -109,7 +92,7 @@ def large(tmp_path_factory):
     root = tmp_path_factory.mktemp("large")
     path = save_jpeg(root / "a" / "0.jpg", picture(1200, 1400), quality=98, comment=b"x" * 20000)
     assert path.stat().st_size > 2**20
-    return settle(root)
+    return settled(root)
 
 
 # ---- The same bytes ----
@@ -117,7 +100,7 @@ def large(tmp_path_factory):
 
 @pytest.mark.parametrize("simd", ["c", "avx2", "avx512", "neon"])
 def test_cold_warm_and_restarted_runs_equal_libjpeg(start_daemon, plain, kinds, expected, simd):
-    daemon = start_on(start_daemon, simd)
+    daemon = start_or_skip(start_daemon, simd=simd)
     assert epoch(daemon, kinds) == expected
     assert paths(daemon) == (0, 30, 3)
     assert epoch(daemon, kinds) == expected
@@ -146,10 +129,11 @@ def test_photos_take_the_index_and_it_is_small(daemon, plain, photos):
 
 def outcomes(daemon, root, seed):
     """Each sample's pixels, whether it was replaced, and why."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        with loader(daemon, root, seed=seed, on_error="replace") as batches:
-            seen = [(digest([batch]), batch.valid.tolist()) for batch in batches]
+    with (
+        helpers.loader_warnings() as caught,
+        loader(daemon, root, seed=seed, on_error="replace") as batches,
+    ):
+        seen = [(digest([batch]), batch.valid.tolist()) for batch in batches]
     pixels, valid = zip(*seen)
     return pixels, valid, sorted(str(warning.message) for warning in caught)
 
@@ -162,7 +146,7 @@ def test_a_damaged_file_gets_one_verdict(daemon, plain, kinds, tmp_path):
         damage = chance.choice([b"\xff\xd9", b"\xff\xd3", b"\xff\xc4", b"\x55", bytes(40), None])
         data[at : at + len(damage or data)] = damage or b""
         (tmp_path / f"{index:02}.jpg").write_bytes(data)
-    settle(tmp_path)
+    settled(tmp_path)
     runs = [outcomes(daemon, tmp_path, seed) for seed in range(3)]
     assert runs == [outcomes(plain, tmp_path, seed) for seed in range(3)]
     assert runs[0][1:] == runs[1][1:] == runs[2][1:]
@@ -173,7 +157,7 @@ def test_a_damaged_file_gets_one_verdict(daemon, plain, kinds, tmp_path):
 def test_a_decline_that_took_a_whole_pass_is_remembered(daemon, tmp_path):
     path = save_jpeg(tmp_path / "0.jpg", picture(200, 200))
     path.write_bytes(path.read_bytes()[:-3000] + b"\xff\xd9")
-    assert np.array_equal(whole(daemon, settle(tmp_path)), decode(path))
+    assert np.array_equal(whole(daemon, settled(tmp_path)), decode(path))
     before = daemon.status()
     assert "1 left to libjpeg-turbo" in stokerctl("index", tmp_path).stdout
     assert daemon.status()["bytes_read"] == before["bytes_read"]
@@ -190,7 +174,7 @@ def test_a_changed_file_is_indexed_anew(daemon, tmp_path, how):
     path = tmp_path / "0.jpg"
     path.write_bytes(old)
     before = path.stat()
-    whole(daemon, settle(tmp_path))
+    whole(daemon, settled(tmp_path))
     written = path if how == "edited" else tmp_path / "new"
     written.write_bytes(new)
     os.utime(written, ns=(before.st_atime_ns, before.st_mtime_ns))
@@ -211,7 +195,7 @@ def test_a_change_that_no_timestamp_shows_is_caught_in_mid_decode(daemon, tmp_pa
     with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
         mapped[:] = old  # only the first write to a mapped page touches the timestamps
         before = path.stat().st_ctime_ns
-        whole(daemon, settle(tmp_path))
+        whole(daemon, settled(tmp_path))
         mapped[:] = new
         if path.stat().st_ctime_ns != before:
             pytest.skip("this file system showed the change")
@@ -255,13 +239,13 @@ def test_two_daemons_share_a_store(start_daemon, kinds, expected, folder):
     with ThreadPoolExecutor() as threads:
         assert set(threads.map(epoch, [first, second], [kinds, kinds])) == {expected}
     before = paths(second)
-    assert epoch(first, settle(folder)) == epoch(second, folder)
+    assert epoch(first, folder) == epoch(second, folder)
     assert paths(second) == (before[0] + 50, *before[1:])
 
 
 @pytest.fixture
-def mount(private_dir):
-    """mount(options) puts a tmpfs on a directory and returns it, or None without the right."""
+def tmpfs(private_dir):
+    """tmpfs(options) puts a tmpfs on a directory and returns it, or None without the right."""
     point = private_dir / "mount"
     point.mkdir()
 
@@ -282,8 +266,8 @@ def check_only_speed_is_lost(daemon, root, expected, cause):
     assert daemon.log.count("costs only speed") == daemon.log.count(index["problem"]) == 1
 
 
-def test_a_full_disk_costs_only_speed(start_daemon, mount, kinds, expected):
-    if directory := mount("size=28k"):
+def test_a_full_disk_costs_only_speed(start_daemon, tmpfs, kinds, expected):
+    if directory := tmpfs("size=28k"):
         daemon, cause = start_daemon(cache_dir=directory, index_size="1G"), "No space left"
     else:
         daemon, cause = start_daemon(), "File too large"
@@ -297,16 +281,16 @@ def test_a_full_disk_costs_only_speed(start_daemon, mount, kinds, expected):
     assert daemon.log.count("costs only speed") == 1
 
 
-def test_the_default_limit_minds_the_free_space(start_daemon, mount, kinds, expected):
-    directory = mount("size=100k") or pytest.skip("cannot mount a tmpfs")
+def test_the_default_limit_minds_the_free_space(start_daemon, tmpfs, kinds, expected):
+    directory = tmpfs("size=100k") or pytest.skip("cannot mount a tmpfs")
     daemon = start_daemon(cache_dir=directory)
     check_only_speed_is_lost(daemon, kinds, expected, "a quarter of the free space")
     assert 0 < disk_bytes(directory) <= 25 * 1024
 
 
 @pytest.mark.parametrize("filled", [False, True], ids=["empty", "filled"])
-def test_a_read_only_directory_costs_only_speed(start_daemon, mount, kinds, expected, filled):
-    directory = mount("size=8m")
+def test_a_read_only_directory_costs_only_speed(start_daemon, tmpfs, kinds, expected, filled):
+    directory = tmpfs("size=8m")
     if not directory and os.geteuid() == 0:
         pytest.skip("cannot mount a tmpfs, and root ignores permissions")
     daemon = start_daemon(**({"cache_dir": directory} if directory else {}))
@@ -315,7 +299,7 @@ def test_a_read_only_directory_costs_only_speed(start_daemon, mount, kinds, expe
         epoch(daemon, kinds)
     daemon.stop()
     if directory:
-        assert mount("remount,ro")
+        assert tmpfs("remount,ro")
     with contextlib.ExitStack() as stack:
         for path in [] if directory else [*daemon.cache_dir.iterdir(), daemon.cache_dir]:
             stack.callback(path.chmod, 0o700)
@@ -342,7 +326,7 @@ def test_a_store_at_its_limit_does_not_thrash(start_daemon, large, tmp_path):
     daemon = start_daemon(index_size="256K")
     hits = []
     for seed in range(4):
-        epoch(daemon, settle(tmp_path), [ops.RandomCrop(8)], shuffle=True, seed=seed)
+        epoch(daemon, settled(tmp_path), [ops.RandomCrop(8)], shuffle=True, seed=seed)
         hits.append(paths(daemon)[0])
     assert 3 < hits[1] < 10
     assert hits == [0, hits[1], 2 * hits[1], 3 * hits[1]]
@@ -354,23 +338,9 @@ def test_a_store_at_its_limit_does_not_thrash(start_daemon, large, tmp_path):
 def test_of_a_large_file_only_the_crops_rows_are_read(start_daemon, plain, large, io):
     daemon = start_daemon(io=io)
     size = (large / "a" / "0.jpg").stat().st_size
-    process = Path(f"/proc/{daemon.pid}")
-    watchers = wait_until(
-        lambda: [
-            each.parent for each in process.glob("task/*/comm") if each.read_text() == "memory\n"
-        ],
-        "the thread has its name",
-    )
 
     def bytes_read():
-        """By status, and by the kernel, less what the thread that watches free memory has read."""
-        while True:
-            before, total, after = (
-                sum(int((each / "io").read_text().split()[1]) for each in places)
-                for places in (watchers, [process], watchers)
-            )
-            if before == after:
-                return np.array([daemon.status()["bytes_read"], total - before])
+        return np.array([daemon.status()["bytes_read"], daemon.bytes_read_by_calls()])
 
     epoch(daemon, large)
     assert bytes_read()[0] == size
@@ -427,6 +397,7 @@ def test_index_shares_the_workers_and_can_be_cancelled(start_daemon, kinds, larg
     # A file that its header rules out is read under each of its names, so the work is long.
     declined = tmp_path / ".file"
     declined.write_bytes((large / "a" / "0.jpg").read_bytes().replace(b"\xff\xc0", b"\xff\xc9", 1))
+    os.truncate(declined, 16 << 20)
     for index in range(20000):
         os.link(declined, tmp_path / f"{index}.jpg")
     everything = 20000 * declined.stat().st_size

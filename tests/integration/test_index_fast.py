@@ -11,9 +11,9 @@ from torchvision.datasets import ImageFolder
 
 import stoker
 import stoker.torch
-from helpers import decode, images_of, picture, real_data, save_jpeg
+from helpers import decode, images_of, picture, real_data, save_jpeg, settled, start_or_skip
 from stoker import ops
-from test_index import epoch, loader, paths, settle, start_on
+from test_index import epoch, loader, paths
 
 pytestmark = pytest.mark.usefixtures("uncached")
 
@@ -27,7 +27,7 @@ def kinds(tmp_path_factory):
         image = image.convert({3: "L", 11: "CMYK"}.get(index, "RGB"))
         options = {"progressive": 8 <= index < 11, "restart_marker_blocks": index // 4 % 2 * 5}
         save_jpeg(root / "a" / f"{index:02}.jpg", image, subsampling=index % 3, **options)
-    return settle(root)
+    return settled(root)
 
 
 def images(daemon, root, steps, **options):
@@ -37,7 +37,7 @@ def images(daemon, root, steps, **options):
 
 @pytest.mark.parametrize("simd", ["c", "avx2", "avx512", "neon"])
 def test_every_path_gives_the_same_bytes(start_daemon, kinds, simd):
-    daemon, plain = start_on(start_daemon, simd), start_daemon(jpeg="libjpeg")
+    daemon, plain = start_or_skip(start_daemon, simd=simd), start_daemon(jpeg="libjpeg")
     for seed, size in enumerate([1, 3, 12, 25, 50, 100] * 2):
         steps = [ops.RandomResizedCrop(size, scale=(0.002, 1)), ops.RandomHorizontalFlip()]
         options = {"decode": "fast", "seed": seed}

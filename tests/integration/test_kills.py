@@ -10,7 +10,7 @@ import pytest
 
 import cuda_machine
 import helpers
-from reusing import settled
+from helpers import settled
 
 # It prints each batch's digest, until its input ends.
 TRAINER = """

@@ -46,6 +46,11 @@ def drain(loader):
     return sum(len(batch.labels) for batch in loader)
 
 
+def in_memory(count):
+    """For tests of a ring's exact depth, which one late read of a file would raise."""
+    return stoker.Arrays(np.zeros((count, 32, 32, 3), np.uint8))
+
+
 def stream_of(daemon):
     (stream,) = daemon.status()["streams"]
     return stream
@@ -133,7 +138,7 @@ def assert_comes_to_rest(daemon):
         time.sleep(1)
         return (switches(daemon.pid), process.cpu_times()) == before
 
-    wait_until(rests, "the daemon rests", timeout=3)
+    assert any(rests() for _ in range(4))  # after five, it would have withdrawn its batches anyway
 
 
 @pytest.mark.usefixtures("unsanitized")
@@ -146,10 +151,9 @@ def test_an_idle_daemon_never_wakes(daemon, folder):
     assert_comes_to_rest(daemon)
 
 
-def test_a_trainer_that_takes_nothing_is_made_no_more_than_its_ring(start_daemon, tmp_path):
+def test_a_trainer_that_takes_nothing_is_made_no_more_than_its_ring(start_daemon):
     daemon = start_daemon(threads=2)
-    dataset = stoker.ImageFolder(helpers.many_links(tmp_path, 1000, (32, 32)))
-    with stoker.Loader(dataset, [ops.CenterCrop(32)], batch_size=32) as loader:
+    with stoker.Loader(in_memory(1000), [ops.CenterCrop(32)], batch_size=32) as loader:
         batches = iter(loader)
         for taken in range(1, 6):
             next(batches)

@@ -11,10 +11,8 @@ import pytest
 import helpers
 import stoker
 from helpers import stokerctl, wait_until
-from reusing import settled
 from stoker import ops
 from terminals import Terminal, need
-from test_slow_mounts import Mount
 
 TRAINER = """
     import sys, time
@@ -79,17 +77,8 @@ def metrics():
 
 @pytest.fixture(scope="module")
 def many(tmp_path_factory):
+    """Fewer than elsewhere, since TRAINER lists each a hundred times."""
     return helpers.make_folder(tmp_path_factory.mktemp("many"), 100, classes=50, size=(32, 32))
-
-
-@pytest.fixture
-def slow_disk(start_daemon, many, tmp_path):
-    if helpers.INSTALLED or not (helpers.BUILD / "tests" / "slow_mount").exists():
-        pytest.skip("slow_mount is not built; it needs libfuse3")
-    mounted = Mount(many, tmp_path / "mount", latency=0.05)
-    yield mounted
-    mounted.recover()
-    mounted.stop()
 
 
 def assert_verdict(limit, sentence, detail):
@@ -127,17 +116,18 @@ def test_a_slow_transform(start_daemon, spawn, many):
     assert_verdict("cpus", "Limited by the CPUs.", lambda text: longest_stage(text) == "augment")
 
 
-def test_a_slow_disk_and_then_a_stuck_one(start_daemon, spawn, many, slow_disk):
+@pytest.mark.parametrize("mount", [0.05], indirect=True)
+def test_a_slow_disk_and_then_a_stuck_one(start_daemon, spawn, many, mount):
     start_daemon(threads=2)
-    spawn(TRAINER, slow_disk.path, many, LIGHT, 0)
+    spawn(TRAINER, mount.path, many, LIGHT, 0)
     assert_verdict("disk", "Limited by the disk.", lambda text: longest_stage(text) == "wait")
     wait_until(lambda: re.search(r"local\s+SSD", text := top()) and "Stuck" not in text, top)
-    slow_disk.hang()
+    mount.hang()
     try:
         wait_until(lambda: "Stuck" in top(), "top shows the read that hangs")
-        assert re.search(rf"stuck    for \d+ s on {slow_disk.path}/.*jpg", output("status"))
+        assert re.search(rf"stuck    for \d+ s on {mount.path}/.*jpg", output("status"))
     finally:
-        slow_disk.recover()
+        mount.recover()
 
 
 # ---- Figures and text ----
@@ -250,7 +240,6 @@ def test_promtool_accepts_the_metrics(hostile, tmp_path, monkeypatch):
 
 
 def test_bench_counts_what_the_daemon_made(daemon, folder):
-    settled(folder)  # or it is not indexed
     report = json.loads(output("bench", folder, "--json", "--duration", 0.1, "--size", 16))
     first, later, cached = (report[name] for name in ("first_epoch", "later_epochs", "cached"))
     assert (report["images"], report["bad"], report["other_streams"]) == (50, 0, 0)

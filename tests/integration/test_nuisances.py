@@ -1,7 +1,6 @@
 """Clients that misbehave, and crowds. What they cost in speed is for tests/bench/fair_rate.py."""
 
 import contextlib
-import os
 import resource
 import subprocess
 import sys
@@ -59,13 +58,15 @@ def test_old_and_new_trainers_are_served_beside_a_nuisance(start_daemon, folder,
 @pytest.mark.parametrize("kind", ["floods_with_questions", "floods_with_requests"])
 def test_a_flood_gets_little_of_the_loop(daemon, folder, kind):
     """A busy machine can only make that less, so the loop is put ahead of others if it can be."""
-    with contextlib.suppress(PermissionError):
-        os.setpriority(os.PRIO_PROCESS, daemon.pid, -15)
+    helpers.put_ahead(daemon.pid)
     with nuisance(kind, daemon, folder):
-        helpers.wait_until(lambda: loop_seconds(daemon) > 0.45, "the first burst is over")
         began, before = time.monotonic(), loop_seconds(daemon)
-        helpers.wait_until(lambda: loop_seconds(daemon) > before + 0.2, "the flood goes on")
-        assert 0.2 / (time.monotonic() - began) < 0.3
+        helpers.wait_until(
+            lambda: time.monotonic() > began + 2 and loop_seconds(daemon) > before + 0.3,
+            "the flood has gone on",
+        )
+        first_burst = 0.45  # which a client that is held up saves up again
+        assert loop_seconds(daemon) - before < first_burst + 0.3 * (time.monotonic() - began)
 
 
 def test_64_trainers_under_a_limit_of_1024_descriptors(site):

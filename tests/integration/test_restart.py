@@ -5,7 +5,7 @@ import json
 import os
 import signal
 import threading
-import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -34,14 +34,13 @@ def interrupted_epoch(loader, interrupt, at=(5,)):
     expected = helpers.digest(loader)
     loader.set_epoch(0)
     batches = []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with helpers.loader_warnings() as caught:
         for batch in loader:
             batches.append(batch)
             if len(batches) in at:
                 interrupt()
     assert helpers.digest(batches) == expected
-    assert [each.category for each in caught] == [stoker.LoaderWarning] * len(at)
+    assert len(caught) == len(at)
     assert "went away" in str(caught[0].message)
 
 
@@ -114,11 +113,17 @@ def test_a_daemon_may_die_between_epochs_and_while_it_lists(start_daemon, root):
         with pytest.warns(stoker.LoaderWarning, match="went away"):
             assert helpers.digest(loader) == expected
 
+    daemon.wait_for_descriptors()
     daemon.pause()
-    later = threading.Timer(0.3, lambda: (daemon.kill(), start_daemon()))
-    later.start()
-    assert len(stoker.ImageFolder(root)) == 640
-    later.join()
+    with ThreadPoolExecutor(1) as thread:
+        listing = thread.submit(stoker.ImageFolder, root)
+        helpers.wait_until(
+            lambda: Path("/proc/net/unix").read_text().count(f" {daemon.socket}\n") > 1,
+            "the client has connected",
+        )
+        daemon.kill()
+        start_daemon()
+        assert len(listing.result()) == 640
 
 
 @pytest.mark.filterwarnings("ignore:.*went away")
@@ -176,7 +181,9 @@ def test_a_signal_stops_the_daemon_with_work_in_flight(start_daemon, tmp_path, n
     root = helpers.many_links(tmp_path, 1, (1000, 750), progressive=True)
     connection = wire.Connection(daemon)
     with contextlib.closing(connection):
-        connection.open_stream(root, wire.listing(["class/000000.jpg"]), {3: 65536})
+        connection.open_stream(
+            root, wire.listing(["class/000000.jpg"]), {3: 65536, **wire.UNCACHED}
+        )
         connection.request(10**6)
         helpers.wait_until(lambda: daemon.status()["streams"][0]["cpu_seconds"], "it is at work")
         daemon.process.send_signal(number)

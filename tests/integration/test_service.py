@@ -24,7 +24,9 @@ STEPS = [ops.RandomResizedCrop(32)]
 
 def stokerd(*arguments):
     command = [helpers.program("stokerd"), *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=20, check=False)
+    return subprocess.run(
+        command, capture_output=True, text=True, timeout=helpers.PATIENCE, check=False
+    )
 
 
 def one_epoch(folder, socket=None):
@@ -73,12 +75,14 @@ def test_status(start_daemon, tmp_path):
 
 
 def test_stop_lets_the_next_daemon_start_at_once(start_daemon):
+    processes = []
     for _ in range(3):
         daemon = start_daemon(socket=os.environ["STOKER_SOCKET"])
+        processes.append(daemon.process)
         result = stokerctl("stop")
         assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
         assert not os.path.exists(daemon.socket)
-    assert daemon.process.wait(helpers.PATIENCE) == 0
+    assert [each.wait(helpers.PATIENCE) for each in processes] == [0, 0, 0]
 
 
 @pytest.mark.parametrize("verb", ["status", "stop"])
@@ -207,7 +211,7 @@ def test_io_uring_really_reads(start_daemon, folder):
 
     def bytes_by_calls(daemon):
         one_epoch(folder, daemon.socket)
-        return int(Path(f"/proc/{daemon.pid}/io").read_text().split()[1])
+        return daemon.bytes_read_by_calls()
 
     daemon = start_daemon()
     if daemon.status()["io"] != "io_uring" or not os.path.exists("/proc/self/io"):

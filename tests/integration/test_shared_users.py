@@ -6,9 +6,9 @@ import os
 import signal
 import socket
 import subprocess
-import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import helpers
@@ -156,31 +156,26 @@ def test_a_user_at_the_limit_of_memory_slows_nobody_else(site):
 
 @pytest.mark.usefixtures("unsanitized")  # else one job can outlast the measurement
 def test_users_get_equal_time_however_many_streams_they_have(site):
+    """Their batches are so large that none ever waits for this process."""
     daemon = site.start(threads=1)
-    root = helpers.many_links(site.public / "many/set", 2000, (500, 375)).parent
-    options = {"steps": [ops.RandomResizedCrop(224)], "batch_size": 32, "cache": "none"}
-    done = threading.Event()
-
-    def train(loader):
-        with loader:
-            while not done.is_set():
-                any(done.is_set() for _ in loader)
+    path = helpers.save_jpeg(site.public / "large.jpg", helpers.picture(500, 375))
+    fields = {2: {1: "resize", 2: {1: [8, 8]}}, 3: 65536, **wire.UNCACHED}
 
     def seconds():
         streams = daemon.status()["streams"]
-        return [sum(s["cpu_seconds"] for s in streams if s["uid"] == uid) for uid in (ALICE, BOB)]
+        return np.array(
+            [sum(s["cpu_seconds"] for s in streams if s["uid"] == uid) for uid in (ALICE, BOB)]
+        )
 
-    loaders = [open_as(uid, root, seed=i, **options) for i, uid in enumerate([BOB, *[ALICE] * 4])]
-    threads = [threading.Thread(target=train, args=[loader]) for loader in loaders]
-    for thread in threads:
-        thread.start()
-    try:
-        wait_until(lambda: sum(seconds()) > 1.5, "the daemon has worked")
-        alice, bob = seconds()
-    finally:
-        done.set()
-        for thread in threads:
-            thread.join()
+    with contextlib.ExitStack() as stack:
+        for seed, uid in enumerate([BOB, *[ALICE] * 4]):
+            connection = stack.enter_context(site.connection(uid))
+            connection.open_stream(site.public, wire.listing([path]), fields)
+            connection.request(10**6, {2: seed})
+        wait_until(lambda: all(s["cpu_seconds"] for s in daemon.status()["streams"]), "all work")
+        before = seconds()
+        wait_until(lambda: sum(seconds() - before) > 1, "the daemon has worked")
+        alice, bob = seconds() - before
     assert 0.6 < alice / bob < 1.7  # by stream it would be 4
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import helpers
 import stoker
-from reusing import TRAINING, decodes, digest_of, epoch, settled, streams
+from reusing import TRAINING, decodes, digest_of, epoch, streams
 from stoker import ops, recipes
 
 FILES = 400
@@ -16,7 +16,14 @@ FILES = 400
 
 @pytest.fixture(scope="module")
 def dataset_root(tmp_path_factory):
-    return settled(helpers.make_folder(tmp_path_factory.mktemp("many"), FILES))
+    return helpers.settled(helpers.make_folder(tmp_path_factory.mktemp("many"), FILES))
+
+
+@pytest.fixture
+def daemon(start_daemon):
+    """Its rings have their usual depth. With io_uring, a busy machine could look like a slow disk,
+    and the first loader would then be far ahead before it has a twin."""
+    return start_daemon(threads=2, io="pread")
 
 
 @pytest.fixture
@@ -69,7 +76,7 @@ def test_batch_sizes_may_differ_and_a_twin_may_be_an_epoch_behind(daemon, open_l
 
 
 def test_a_paused_twin_holds_nobody_up_and_then_works_alone(start_daemon, open_loader):
-    daemon = start_daemon(memory="16M")
+    daemon = start_daemon(threads=2, io="pread", memory="16M")
     steps = [ops.RandomResizedCrop(64)]
     paused, fast = iter(open_loader(steps)), open_loader(steps)
     first = digest_of(next(paused))

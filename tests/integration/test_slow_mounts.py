@@ -1,7 +1,6 @@
 """Datasets on a mount that answers late, or not at all."""
 
 import signal
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -15,43 +14,6 @@ pytestmark = pytest.mark.usefixtures("uncached")
 
 STEPS = [ops.RandomResizedCrop(32), ops.RandomHorizontalFlip()]
 READS_PER_MOUNT = 256
-
-
-class Mount:
-    def __init__(self, folder, path, latency):
-        self.path = path
-        path.mkdir()
-        command = [helpers.BUILD / "tests" / "slow_mount", folder, path, str(int(latency * 1e6))]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-        if self.process.stdout.readline() != "ready\n":
-            self.stop()
-            pytest.skip("FUSE cannot be mounted here")
-
-    def hang(self):
-        self.process.send_signal(signal.SIGUSR1)
-
-    def recover(self):
-        self.process.send_signal(signal.SIGUSR2)
-
-    def stop(self):
-        """Returns the most calls that waited at once."""
-        self.process.terminate()
-        with self.process:
-            return None if self.process.stdout.closed else int(self.process.stdout.read() or 0)
-
-
-@pytest.fixture(scope="module")
-def many(tmp_path_factory):
-    return helpers.make_folder(tmp_path_factory.mktemp("many"), 600, classes=100, size=(48, 48))
-
-
-@pytest.fixture
-def mount(request, start_daemon, many, tmp_path):
-    if helpers.INSTALLED or not (helpers.BUILD / "tests" / "slow_mount").exists():
-        pytest.skip("slow_mount is not built; it needs libfuse3")
-    mounted = Mount(many, tmp_path / "mount", latency=getattr(request, "param", 0.005))
-    yield mounted
-    mounted.stop()
 
 
 def epoch(root, names=None):

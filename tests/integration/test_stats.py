@@ -12,7 +12,6 @@ import helpers
 import stoker
 import wire
 from stoker import ops
-from test_slow_mounts import many, mount  # noqa: F401
 
 SMALL = [ops.RandomResizedCrop(16)]
 
@@ -118,7 +117,7 @@ def test_slow_work(start_daemon, large, stage):
 
 
 @pytest.mark.parametrize("mount", [0.08], indirect=True)
-def test_a_slow_disk(daemon, many, mount):  # noqa: F811
+def test_a_slow_disk(daemon, many, mount):
     names = sorted(path.relative_to(many) for path in many.rglob("*.jpg"))
     dataset = stoker.ImageList(names, root=mount.path)
     with stoker.Loader(dataset, SMALL, batch_size=16, cache="none") as loader:
@@ -127,7 +126,7 @@ def test_a_slow_disk(daemon, many, mount):  # noqa: F811
 
 
 @pytest.mark.filterwarnings("ignore::stoker.LoaderWarning")
-def test_a_read_that_does_not_return_is_named_and_the_wait_counts(daemon, mount):  # noqa: F811
+def test_a_read_that_does_not_return_is_named_and_the_wait_counts(daemon, mount):
     name = "class000/000000.jpg"
     dataset = stoker.ImageList([name], root=mount.path)
     with stoker.Loader(dataset, SMALL, batch_size=1) as loader, ThreadPoolExecutor(1) as thread:

@@ -80,6 +80,8 @@ def test_four_trainers_get_fair_shares(start_daemon, start, tmp_path):
             ("padded", (200, 150), 2000, 100),
         ]
     ]
+    for trainer in trainers:
+        helpers.put_ahead(trainer.pid)  # one that waits for a CPU leaves its share unused
     ready(*trainers)
     process = psutil.Process(daemon.pid)
     before, process_before = streams(daemon.status()), sum(process.cpu_times()[:2])
@@ -120,10 +122,13 @@ def test_the_rest_go_on_after_sigkill_and_sigstop(daemon, start, folder):
     killed.kill()
     stopped.send_signal(signal.SIGSTOP)
     wait_until(lambda: killed.pid not in streams(daemon.status()), "the dead one is forgotten")
+    wait_until(lambda: psutil.Process(stopped.pid).status() == "stopped", "the other is stopped")
+    taken = streams(daemon.status())[stopped.pid]["taken"]
     assert_progress(daemon.status, *others)
-    made = streams(daemon.status())[stopped.pid]["batches"]
-    assert_progress(daemon.status, *others)
-    assert streams(daemon.status())[stopped.pid]["batches"] == made
+    stream = streams(daemon.status())[stopped.pid]
+    assert stream["taken"] == taken
+    assert stream["samples"] <= taken + 50  # the rest of its epoch
+
     stopped.send_signal(signal.SIGCONT)
     assert_progress(daemon.status, stopped, *others)
     finish(stopped, *others)
@@ -194,7 +199,7 @@ def test_ctrl_c_on_the_starter_spares_the_others(runtime, start, folder):
 
 def test_a_pipe_from_the_starter_ends_while_the_daemon_lives(runtime, folder):
     command = shlex.join([*TRAINER, str(folder)]) + " 2>&1 3>&1 9>&1 </dev/null | cat"
-    assert subprocess.check_output(command, shell=True, timeout=20) == b"ready\n"
+    assert subprocess.check_output(command, shell=True, timeout=helpers.PATIENCE) == b"ready\n"
     assert status()["samples"] > 0
 
 
