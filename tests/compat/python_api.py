@@ -56,9 +56,13 @@ def _is_ours(value: object) -> bool:
     return getattr(value, "__module__", "").partition(".")[0] == "stoker"
 
 
-def _class(name: str, value: type) -> Iterator[str]:
+def _class(name: str, value: type, exported: list[object]) -> Iterator[str]:
     for base in value.__mro__[1:-1]:
-        if not base.__name__.startswith("_") and base.__module__ not in ("abc", "typing"):
+        if _is_ours(base):
+            public = any(base is each for each in exported)
+        else:
+            public = not base.__name__.startswith("_") and base.__module__ not in ("abc", "typing")
+        if public:
             yield f"{name} is a {base.__module__.partition('.')[0]} {base.__name__}"
     ours = [base for base in value.__mro__ if _is_ours(base)]
     members = {each for base in ours for each in vars(base)}
@@ -76,14 +80,18 @@ def _public(module: types.ModuleType) -> list[str]:
 
 
 def _facts() -> Iterator[str]:
-    for module in map(importlib.import_module, filter(importlib.util.find_spec, MODULES)):
-        for name in _public(module):
-            value, path = getattr(module, name), f"{module.__name__}.{name}"
-            yield f"{path} exists"
-            if isinstance(value, type):
-                yield from _class(path, value)
-            elif callable(value):
-                yield from _parameters(path, value)
+    modules = map(importlib.import_module, filter(importlib.util.find_spec, MODULES))
+    exported = {
+        f"{module.__name__}.{name}": getattr(module, name)
+        for module in modules
+        for name in _public(module)
+    }
+    for path, value in exported.items():
+        yield f"{path} exists"
+        if isinstance(value, type):
+            yield from _class(path, value, list(exported.values()))
+        elif callable(value):
+            yield from _parameters(path, value)
 
 
 def _needs(facts: list[str]) -> dict[str, set[str]]:
