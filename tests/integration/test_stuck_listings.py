@@ -11,7 +11,6 @@ import psutil
 import helpers
 import stoker
 import wire
-from test_slow_mounts import many, mount  # noqa: F401
 
 PING = PONG = 14
 SCANS_PER_MOUNT = 8
@@ -43,7 +42,7 @@ def can_list(folder):
     return False
 
 
-def test_a_folder_that_hangs_is_named(daemon, mount, tmp_path, monkeypatch):  # noqa: F811
+def test_a_folder_that_hangs_is_named(daemon, mount, tmp_path, monkeypatch):
     monkeypatch.setenv("STOKER_SILENCE_SECONDS", "6")
     place = tmp_path / "data" / "cats"
     place.mkdir(parents=True)
@@ -60,7 +59,7 @@ def test_a_folder_that_hangs_is_named(daemon, mount, tmp_path, monkeypatch):  # 
     assert stuck_path(daemon) is None
 
 
-def test_listings_wait_their_turn_and_are_capped(start_daemon, mount, folder, tmp_path):  # noqa: F811
+def test_listings_wait_their_turn_and_are_capped(start_daemon, mount, folder, tmp_path):
     limit = SCANS_PER_MOUNT + 2
     (tmp_path / "stoker.conf").write_text(f"[limits]\nstreams = {limit}\n")
     daemon = start_daemon(config=tmp_path / "stoker.conf")
