@@ -120,6 +120,8 @@ void jpeg_dsp_init(struct jpeg_dsp *dsp, unsigned cpu)
 #ifdef HAVE_X86
     if (cpu & CPU_AVX2)
         jpeg_dsp_init_avx2(dsp);
+    if (cpu & CPU_AVX512)
+        jpeg_dsp_init_avx512(dsp);
 #elif defined(HAVE_NEON)
     if (cpu & CPU_NEON)
         jpeg_dsp_init_neon(dsp);

@@ -3,17 +3,7 @@
 #pragma once
 
 #include "kernels/x86/jpeg_avx2.h"
-
-/* Helpers rely on being inlined and unrolled, which turns their tables into constants. */
-#define UNROLLED static inline __attribute__((always_inline))
-
-/* For each coefficient, row by row, its place in the file's order. */
-static const uint8_t place[8][8] = {
-    {0, 1, 5, 6, 14, 15, 27, 28},     {2, 4, 7, 13, 16, 26, 29, 42},
-    {3, 8, 12, 17, 25, 30, 41, 43},   {9, 11, 18, 24, 31, 40, 44, 53},
-    {10, 19, 23, 32, 39, 45, 52, 54}, {20, 22, 33, 38, 46, 51, 55, 60},
-    {21, 34, 37, 47, 50, 56, 59, 61}, {35, 36, 48, 49, 57, 58, 62, 63},
-};
+#include "kernels/x86/jpeg_idct.h"
 
 /* The byte shuffle that takes a coefficient out of the given eight, or else gives zero. */
 UNROLLED uint32_t select_word(int wanted, int eight)

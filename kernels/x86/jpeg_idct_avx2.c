@@ -3,12 +3,6 @@
 #include "kernels/x86/jpeg_avx2.h"
 #include "kernels/x86/jpeg_gather_avx2.h"
 
-/* By output, the factors of inputs 1, 3, 5 and 7. */
-static const int16_t factors[4][4] = {{11363, 9633, 6437, 2260},
-                                      {9633, -2259, -11362, -6436},
-                                      {6437, -11362, 2261, 9633},
-                                      {2260, -6436, 9633, -11363}};
-
 /* jpeg_idct_pass without its shift. `in` has inputs 0 and 4, 2 and 6, then 1 and 3, 5 and 7 side by
  * side; or if `crossed`, 1 and 5, 3 and 7. */
 UNROLLED void idct_pass(__m256i out[8], const __m256i in[4], __m256i bias, bool crossed)
@@ -20,8 +14,8 @@ UNROLLED void idct_pass(__m256i out[8], const __m256i in[4], __m256i bias, bool 
                        _mm256_sub_epi32(difference, inner), _mm256_sub_epi32(sum, outer)};
 #pragma GCC unroll 4
     for (int i = 0; i < 4; i++) {
-        __m256i odd = _mm256_add_epi32(weigh(in[2], factors[i][0], factors[i][1 + crossed]),
-                                       weigh(in[3], factors[i][2 - crossed], factors[i][3]));
+        __m256i odd = _mm256_add_epi32(weigh(in[2], odd_factors[i][0], odd_factors[i][1 + crossed]),
+                                       weigh(in[3], odd_factors[i][2 - crossed], odd_factors[i][3]));
         out[i] = _mm256_add_epi32(even[i], odd);
         out[7 - i] = _mm256_sub_epi32(even[i], odd);
     }
@@ -112,7 +106,7 @@ UNROLLED void smooth_pass(__m256i out[8], __m256i evens, __m256i odds, __m256i b
 #pragma GCC unroll 4
     for (int i = 0; i < 4; i++) {
         __m256i even = _mm256_add_epi32(weigh(evens, 8192, even_factors[i]), bias);
-        __m256i odd = weigh(odds, factors[i][0], factors[i][1]);
+        __m256i odd = weigh(odds, odd_factors[i][0], odd_factors[i][1]);
         out[i] = _mm256_add_epi32(even, odd);
         out[7 - i] = _mm256_sub_epi32(even, odd);
     }
