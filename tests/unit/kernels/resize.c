@@ -98,8 +98,8 @@ KERNEL_TEST(resize, across)
         struct axis axis = random_axis();
         check_across(&plain, &fast, &axis);
     }
-    /* Every length up to a ratio of six, so that each method meets the edge of its reach. */
-    for (int in = 1; in <= 6 * 37; in++)
+    /* Every length up to a ratio of 18, so that each method meets the edge of its reach. */
+    for (int in = 1; in <= 18 * 37; in++)
         for (enum filter filter = 0; filter <= FILTER_LANCZOS; filter++)
             check_across(&plain, &fast,
                          &(struct axis){in, 37, 0, 37, filter, in & 1, RESIZER_PILLOW_13});
