@@ -37,6 +37,7 @@ void dsp_init(struct dsp *dsp, unsigned cpu)
         .store_fence = store_fence_c,
         .copy_out = copy_out_c,
         .split_rgbx = split_rgbx_c,
+        .unfilter_row = unfilter_row_c,
     };
 #ifdef HAVE_X86
     if (cpu & CPU_AVX2)

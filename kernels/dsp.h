@@ -5,6 +5,7 @@
 #include "kernels/image.h"
 #include "kernels/resize.h"
 #include "kernels/store.h"
+#include "kernels/unfilter.h"
 
 struct dsp {
     /* Fills taps->weights from its other fields. `step` is the distance between two inputs in the
@@ -40,6 +41,11 @@ struct dsp {
 
     /* libjpeg's JCS_EXT_RGBX rows to planes. May read and write ROW_SLACK bytes past each row. */
     void (*split_rgbx)(const uint8_t *rgbx, int width, uint8_t *r, uint8_t *g, uint8_t *b);
+
+    /* Undoes PNG's filter in place, on the first `pixels` of a row. `step` is a pixel's bytes, from
+     * 1 to 8. May read ROW_SLACK bytes past both rows. */
+    void (*unfilter_row)(enum row_filter filter, uint8_t *row, const uint8_t *above, size_t pixels,
+                         unsigned step);
 };
 
 /* `cpu` is cpu_detect(), or fewer of its flags. */

@@ -12,6 +12,9 @@
 /* Rows that share one loading of the horizontal weights. More would spill the first-level cache. */
 #define BATCH 8
 
+/* That a decoder gives, fresh in the cache. A taller one is an image from memory. */
+#define TALLEST_STRIP 32
+
 /* When it shrinks, at most this many output rows have taps on one input row. */
 #define OPEN_ROWS 8
 
@@ -344,10 +347,22 @@ static void take_batch(struct render *r, const struct batch *batch)
         mix_ready_rows(r);
 }
 
+/* The horizontal pass goes down a batch before it moves on, which no hardware prefetcher follows.
+ */
+static void prefetch_rows(const struct planes *strip, int top, int end)
+{
+    for (int c = 0; c < strip->channels; c++)
+        for (int y = top; y < min(end, strip->height); y++)
+            for (int x = 0; x < strip->width + 63; x += 64)
+                __builtin_prefetch(strip->data[c] + y * strip->stride + x, 0, 2);
+}
+
 void render_rows(struct render *r, const struct planes *strip)
 {
     assert(strip->width == r->in_width && strip->channels == r->channels);
     for (int y = 0; y < strip->height; y += BATCH) {
+        if (strip->height > TALLEST_STRIP)
+            prefetch_rows(strip, y + BATCH, y + 2 * BATCH);
         struct batch batch;
         batch.count = min(BATCH, strip->height - y);
         for (int i = 0; i < batch.count; i++)

@@ -90,10 +90,12 @@ void store_init(struct store *store, enum pixel_type type, enum pixel_layout lay
                 const float *table, bool shared)
 {
     *store = (struct store){.type = type, .layout = layout, .shared = shared};
-    for (int c = 0; c < 3; c++)
+    for (int c = 0; c < 3; c++) {
         for (uint32_t level = 0; level < 256; level++)
-            store->bits[c][level] =
-                type == PIXEL_UINT8 ? level : element_of(type, table[c * 256 + level]);
+            store->bits[c][level] = level;
+        for (int level = 0; type != PIXEL_UINT8 && level < 256; level++)
+            store->bits[c][level] = element_of(type, table[c * 256 + level]);
+    }
     if (type == PIXEL_UINT8 ||
         !(fit(store, FORM_LINEAR, 0, table) || fit(store, FORM_NORMALIZE, PER_LEVEL_REST, table) ||
           fit(store, FORM_NORMALIZE, 0, table) ||

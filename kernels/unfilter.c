@@ -1,7 +1,8 @@
 #include "kernels/unfilter.h"
 
+#include "kernels/specialised.h"
+
 #define MAX_STEP 8
-#define SPECIALISED static inline __attribute__((always_inline))
 
 /* With a mask, since the choice is as good as random and a compiler might branch on it. */
 SPECIALISED int choose(int condition, int yes, int no)
@@ -50,8 +51,8 @@ SPECIALISED void unfilter_by_step(enum row_filter filter, uint8_t *restrict row,
         unfilter(filter, row, above, pixels, step < MAX_STEP ? step : MAX_STEP);
 }
 
-void unfilter_row(enum row_filter filter, uint8_t *restrict row, const uint8_t *restrict above,
-                  size_t pixels, unsigned step)
+void unfilter_row_c(enum row_filter filter, uint8_t *restrict row, const uint8_t *restrict above,
+                    size_t pixels, unsigned step)
 {
     if (filter == FILTER_SUB)
         unfilter_by_step(FILTER_SUB, row, above, pixels, step);

@@ -13,6 +13,6 @@ enum row_filter {
     ROW_FILTERS,
 };
 
-/* In place, for the first `pixels` of a row. `step` is a pixel's bytes, from 1 to 8. */
-void unfilter_row(enum row_filter filter, uint8_t *restrict row, const uint8_t *restrict above,
-                  size_t pixels, unsigned step);
+/* The plain form of dsp.unfilter_row. */
+void unfilter_row_c(enum row_filter filter, uint8_t *restrict row, const uint8_t *restrict above,
+                    size_t pixels, unsigned step);

@@ -2,8 +2,6 @@
 
 #include <libdeflate.h>
 
-#include "kernels/unfilter.h"
-
 #define MAX_WHOLE (16 * MIB) /* inflated or not */
 
 /* Returns the size of the run of IDAT chunks, or 0 if one is cut. `joined` may be NULL. */
@@ -42,7 +40,8 @@ static bool paint_rows(const struct decoder *decoder, uint8_t *rows, size_t stri
     int bits = raster->packing->bits, columns = area.x + area.width;
     unsigned step = divide_up(bits, 8);
     for (int y = 0; y < area.y + area.height; y++, rows += stride) {
-        unfilter_row(rows[0], rows + 1, rows + 1 - stride, packed_size(columns, bits) / step, step);
+        decoder->dsp->unfilter_row(rows[0], rows + 1, rows + 1 - stride,
+                                   packed_size(columns, bits) / step, step);
         raster_put(raster, rows + 1, 0, y, columns, 1);
     }
     return true;

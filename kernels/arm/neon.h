@@ -3,8 +3,7 @@
 
 #include <arm_neon.h>
 
-/* For code that is written once and compiled for each value of its constant arguments. */
-#define SPECIALISED static inline __attribute__((always_inline))
+#include "kernels/specialised.h"
 
 /* Before a loop over an array that is meant to stay in registers. */
 #define UNROLL_LOOP _Pragma("GCC unroll 16")

@@ -299,7 +299,7 @@ enum jpeg_status jpeg_decode(const struct jpeg_dsp *dsp, const struct jpeg_sourc
         d->halvings[1] = jpeg_output_reduce(&d->output, &d->reduced, source->halvings);
     d->next_row = d->sent_rows = d->output.mcus.y;
 
-    jpeg_lanes_init(&d->lanes, header, estimate_bytes(d));
+    jpeg_lanes_init(&d->lanes, d->grid.band_rows == 1 ? JPEG_LANES : 1, header, estimate_bytes(d));
     for (int lane = 0; lane < JPEG_LANES; lane++)
         d->streams[lane].window = lane * WINDOW_STRIDE;
 

@@ -18,5 +18,6 @@ int jpeg_mark_steps_c(struct jpeg_lanes *lanes, int count);
 void jpeg_dsp_init_reduced(struct jpeg_dsp *dsp);
 void jpeg_dsp_init_avx2(struct jpeg_dsp *dsp);
 void jpeg_dsp_init_avx512(struct jpeg_dsp *dsp);
+void jpeg_dsp_init_idct_avx512(struct jpeg_dsp *dsp);
 void jpeg_dsp_init_neon(struct jpeg_dsp *dsp);
 void jpeg_dsp_init_idct_neon(struct jpeg_dsp *dsp);

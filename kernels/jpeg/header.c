@@ -33,7 +33,7 @@ const char *jpeg_status_name(enum jpeg_status status)
         [JPEG_ARITHMETIC] = "arithmetic",
         [JPEG_LOSSLESS] = "lossless",
         [JPEG_PRECISION] = "precision",
-        [JPEG_COLOUR_SPACE] = "colour_space",
+        [JPEG_COLOR_SPACE] = "color_space",
         [JPEG_SAMPLING] = "sampling",
         [JPEG_SEVERAL_SCANS] = "several_scans",
         [JPEG_MISSING_TABLE] = "missing_table",
@@ -89,7 +89,7 @@ static enum jpeg_status read_frame(struct parser *parser, struct segment segment
     if (header->width > LONGEST_SIDE || header->height > LONGEST_SIDE)
         return JPEG_TOO_LARGE;
     if (header->channels != 1 && header->channels != 3)
-        return JPEG_COLOUR_SPACE;
+        return JPEG_COLOR_SPACE;
     parser->frame_components = segment.data + 6;
     return read_sampling(header, parser->frame_components);
 }
@@ -238,7 +238,7 @@ static enum jpeg_status read_scan(struct parser *parser, struct segment segment)
     if (channels == 3 && (frame[0] == frame[3] || frame[0] == frame[6] || frame[3] == frame[6]))
         return JPEG_ODD_MARKER;
     if (channels == 3 && !is_ycbcr(parser))
-        return JPEG_COLOUR_SPACE;
+        return JPEG_COLOR_SPACE;
 
     for (int channel = 0; channel < channels; channel++) {
         if (segment.data[1 + 2 * channel] != frame[3 * channel])

@@ -34,7 +34,7 @@ enum jpeg_status {
     JPEG_ARITHMETIC,
     JPEG_LOSSLESS, /* or hierarchical */
     JPEG_PRECISION,
-    JPEG_COLOUR_SPACE,
+    JPEG_COLOR_SPACE,
     JPEG_SAMPLING,
     JPEG_SEVERAL_SCANS,
     JPEG_MISSING_TABLE,
@@ -45,7 +45,7 @@ enum jpeg_status {
     JPEG_STATUS_COUNT,
 };
 
-/* A short lower-case name that can serve as a JSON key, such as "colour_space". */
+/* A short lower-case name that can serve as a JSON key, such as "color_space". */
 const char *jpeg_status_name(enum jpeg_status status);
 
 /* A Huffman table as the file gives it. */

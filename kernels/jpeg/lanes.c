@@ -43,10 +43,11 @@ static void choose_tables(uint16_t *slots, struct tables tables)
     slots[-1] = tables.dc;
 }
 
-void jpeg_lanes_init(struct jpeg_lanes *lanes, const struct jpeg_header *header, size_t bytes)
+void jpeg_lanes_init(struct jpeg_lanes *lanes, int count, const struct jpeg_header *header,
+                     size_t bytes)
 {
     memset(lanes->slot, 0, sizeof(lanes->slot));
-    memset(lanes->coefficients, 0, sizeof(lanes->coefficients));
+    memset(lanes->coefficients, 0, count * sizeof(lanes->coefficients[0]));
     int used = 0;
     uint16_t stop = claim_table(&used, 1);
     lanes->steps[stop] = lanes->steps[stop + 1] = (struct jpeg_step){0};

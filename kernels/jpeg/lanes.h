@@ -41,8 +41,10 @@ struct jpeg_lanes {
     uint8_t channel[JPEG_CHUNK_BLOCKS + 1]; /* by block */
 };
 
-/* Builds the tables, as large as decoding about `bytes` bytes repays. They point into `header`. */
-void jpeg_lanes_init(struct jpeg_lanes *lanes, const struct jpeg_header *header, size_t bytes);
+/* Readies the first `count` lanes, and builds the tables as large as decoding about `bytes` bytes
+ * repays. They point into `header`. */
+void jpeg_lanes_init(struct jpeg_lanes *lanes, int count, const struct jpeg_header *header,
+                     size_t bytes);
 
 /* Runs lanes 0 to `count` - 1 until one has finished its chunk, and returns that one. Each needs
  * JPEG_CHUNK_BYTES after the place where its chunk began. */

@@ -315,7 +315,8 @@ enum jpeg_status jpeg_build_index(const struct jpeg_dsp *dsp, const struct jpeg_
 
     int mcus = header->mcu_columns * header->mcu_rows;
     struct survey *s = jpeg_align(scratch);
-    jpeg_lanes_init(&s->lanes, header, scan_size);
+    int parts = jpeg_min((int)(scan_size / SHORTEST_PART_BYTES), JPEG_LANES);
+    jpeg_lanes_init(&s->lanes, jpeg_max(parts, 1), header, scan_size);
     for (int channel = 0; channel < header->channels; channel++) {
         memcpy(s->ac_quantisers[channel], header->components[channel].quantisers,
                sizeof(s->ac_quantisers[0]));

@@ -2,14 +2,7 @@
 #pragma once
 
 #include "kernels/dsp.h"
-
-/* For loops that are written once and compiled for each value of their constant arguments. GCC is
- * slow to instrument so many copies, so its sanitizers get one. */
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define SPECIALISED static inline
-#else
-#define SPECIALISED static inline __attribute__((always_inline))
-#endif
+#include "kernels/specialised.h"
 
 /* across.method */
 enum across_method {
@@ -17,6 +10,7 @@ enum across_method {
     ACROSS_FOURS,   /* the same for four outputs */
     ACROSS_DOT,     /* AVX2, a tap per lane: any ratio */
     ACROSS_PERMUTE, /* AVX-512, an output per lane: a group's inputs lie within 64 bytes */
+    ACROSS_SPREAD,  /* AVX-512, an output per four lanes: four outputs' inputs do */
 };
 
 /* Each overwrites the entries that its instruction set has. */
@@ -34,6 +28,8 @@ void resize_down_avx2(const uint8_t *const *in, const int32_t *weights, int taps
                       int size);
 void store_row_avx2(const struct store *store, const uint8_t *const in[3], int width, void *out,
                     size_t plane_size);
+void unfilter_row_avx2(enum row_filter filter, uint8_t *row, const uint8_t *above, size_t pixels,
+                       unsigned step);
 
 void plan_across_avx512(struct across *across);
 void resize_across_avx512(const struct across *across, const uint8_t *const *in,

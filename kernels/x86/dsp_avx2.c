@@ -68,4 +68,5 @@ void dsp_init_avx2(struct dsp *dsp)
     dsp->store_fence = store_fence_avx2;
     dsp->copy_out = copy_out_avx2;
     dsp->split_rgbx = split_rgbx_avx2;
+    dsp->unfilter_row = unfilter_row_avx2;
 }

@@ -73,24 +73,30 @@ UNROLLED __m512i join_words(__m512i low, __m512i high, int shift)
     return _mm512_mask_blend_epi16(0xaaaaaaaa, _mm512_srli_epi32(low, shift), high);
 }
 
-/* jpeg_idct_pass down all columns, or along all `rows`, where it leaves 2 bits yet to be dropped. */
+/* jpeg_idct_pass down all columns, or along all `rows`, where it leaves 2 bits yet to be dropped.
+ */
 UNROLLED void idct_pass(struct block *blocks, int count, bool rows)
 {
     int bias = rows ? 257 << (JPEG_ROW_SHIFT - 1) : 1 << (JPEG_COLUMN_SHIFT - 1);
     __m512i evens[TOGETHER], odds[TOGETHER];
-    FOR_EACH (i, count) {
+    FOR_EACH(i, count)
+    {
         const __m512i *in = blocks[i].half;
         evens[i] = _mm512_permutex2var_epi16(in[0], TABLE(pick_inputs, 0, rows), in[1]);
         odds[i] = _mm512_permutex2var_epi16(in[0], TABLE(pick_inputs, 1, rows), in[1]);
     }
-    FOR_EACH (half, 2) {
+    FOR_EACH(half, 2)
+    {
         __m512i even[TOGETHER], odd[TOGETHER];
-        FOR_EACH (i, count) {
+        FOR_EACH(i, count)
+        {
             even[i] = weigh(evens[i], even_factors, 2 * half, bias);
             odd[i] = weigh(odds[i], odd_factors, 2 * half, 0);
         }
-        FOR_EACH (i, count) {
-            __m512i near = _mm512_add_epi32(even[i], odd[i]), far = _mm512_sub_epi32(even[i], odd[i]);
+        FOR_EACH(i, count)
+        {
+            __m512i near = _mm512_add_epi32(even[i], odd[i]),
+                    far = _mm512_sub_epi32(even[i], odd[i]);
             blocks[i].half[half] = join_words(near, far, rows ? 16 : JPEG_COLUMN_SHIFT);
         }
     }
@@ -102,9 +108,9 @@ UNROLLED void transform(struct block *blocks, int count)
 {
     idct_pass(blocks, count, false);
     idct_pass(blocks, count, true);
-    FOR_EACH (i, count)
-        FOR_EACH (half, 2)
-            blocks[i].half[half] = _mm512_srai_epi16(blocks[i].half[half], JPEG_ROW_SHIFT - 16);
+    FOR_EACH(i, count)
+    FOR_EACH(half, 2)
+    blocks[i].half[half] = _mm512_srai_epi16(blocks[i].half[half], JPEG_ROW_SHIFT - 16);
 }
 
 UNROLLED struct block load_block(const void *from)
@@ -156,12 +162,13 @@ UNROLLED void store_two_rows(uint8_t *out, ptrdiff_t stride, __m512i rows)
 UNROLLED void store_levels(uint8_t *out, ptrdiff_t stride, const struct block *blocks, int count)
 {
     __m512i packed[TOGETHER], pairs[TOGETHER / 2];
-    FOR_EACH (i, count)
-        packed[i] = _mm512_packus_epi16(blocks[i].half[0], blocks[i].half[1]);
-    FOR_EACH (half, 2) {
-        FOR_EACH (i, count / 2)
-            pairs[i] = _mm512_permutex2var_epi8(packed[2 * i], TABLE(pick_levels, 4 * half),
-                                                packed[2 * i + 1]);
+    FOR_EACH(i, count)
+    packed[i] = _mm512_packus_epi16(blocks[i].half[0], blocks[i].half[1]);
+    FOR_EACH(half, 2)
+    {
+        FOR_EACH(i, count / 2)
+        pairs[i] = _mm512_permutex2var_epi8(packed[2 * i], TABLE(pick_levels, 4 * half),
+                                            packed[2 * i + 1]);
         uint8_t *top = out + 4 * half * stride;
         if (count == 2) {
             store_four_rows(top, stride, pairs[0]);
@@ -170,7 +177,8 @@ UNROLLED void store_levels(uint8_t *out, ptrdiff_t stride, const struct block *b
         __m512i upper = _mm512_setr_epi64(0, 1, 8, 9, 2, 3, 10, 11);
         __m512i lower = _mm512_setr_epi64(4, 5, 12, 13, 6, 7, 14, 15);
         store_two_rows(top, stride, _mm512_permutex2var_epi64(pairs[0], upper, pairs[1]));
-        store_two_rows(top + 2 * stride, stride, _mm512_permutex2var_epi64(pairs[0], lower, pairs[1]));
+        store_two_rows(top + 2 * stride, stride,
+                       _mm512_permutex2var_epi64(pairs[0], lower, pairs[1]));
     }
 }
 
@@ -179,7 +187,8 @@ UNROLLED void idct_some(uint8_t *out, ptrdiff_t stride, struct jpeg_blocks from,
                         int count, const uint16_t *quantisers)
 {
     struct block blocks[TOGETHER];
-    FOR_EACH (i, count) {
+    FOR_EACH(i, count)
+    {
         int16_t *block = from.first + (first / 2 + i / 2) * from.pair_step;
         block += i % 2 && (i < count - 1 || first + i < from.count) ? from.step : 0;
         blocks[i] = dequantise(load_block(block), load_block(quantisers));
@@ -199,7 +208,7 @@ static void idct_avx512(uint8_t *out, ptrdiff_t stride, struct jpeg_blocks block
         idct_some(out, stride, blocks, n, 2, quantisers);
 }
 
-void jpeg_dsp_init_avx512(struct jpeg_dsp *dsp)
+void jpeg_dsp_init_idct_avx512(struct jpeg_dsp *dsp)
 {
     dsp->idct = idct_avx512;
 }

@@ -69,8 +69,8 @@ static const struct {
 } kinds[] = {
     {jpeg_simple_progression, JPEG_PROGRESSIVE},
     {use_arithmetic, JPEG_ARITHMETIC},
-    {keep_rgb, JPEG_COLOUR_SPACE},
-    {keep_rgb_unmarked, JPEG_COLOUR_SPACE},
+    {keep_rgb, JPEG_COLOR_SPACE},
+    {keep_rgb_unmarked, JPEG_COLOR_SPACE},
     {sample_411, JPEG_SAMPLING},
     {scan_luma_alone, JPEG_SEVERAL_SCANS},
 };

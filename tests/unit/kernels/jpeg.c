@@ -65,7 +65,7 @@ KERNEL_TEST(jpeg, lanes)
             random_code(&header.components[channel].dc, 15);
             random_code(&header.components[channel].ac, 255);
         }
-        jpeg_lanes_init(lanes[0], &header, harness_between(0, 30000));
+        jpeg_lanes_init(lanes[0], JPEG_LANES, &header, harness_between(0, 30000));
         for (int lane = 0; lane < JPEG_LANES; lane++) {
             lanes[0]->position[lane] = harness_between(0, 8 * (JPEG_LANE_BYTES - JPEG_CHUNK_BYTES));
             lanes[0]->slot[lane] = jpeg_first_slot(harness_between(1, JPEG_CHUNK_BLOCKS));

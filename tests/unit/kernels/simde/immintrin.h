@@ -79,6 +79,17 @@ static inline __m512i simde_mulhi_epu16(__m512i a, __m512i b)
 #undef _mm512_mulhi_epu16
 #define _mm512_mulhi_epu16 simde_mulhi_epu16
 
+static inline __m512i simde_maskz_compress_epi8(uint64_t keep, __m512i a)
+{
+    simde__m512i_private result = {0};
+    for (int i = 0, size = 0; i < 64; i++)
+        if (keep >> i & 1)
+            result.u8[size++] = simde__m512i_to_private(a).u8[i];
+    return simde__m512i_from_private(result);
+}
+#undef _mm512_maskz_compress_epi8
+#define _mm512_maskz_compress_epi8 simde_maskz_compress_epi8
+
 /* Its alias has the arguments of the masked version. */
 #undef _mm512_madd_epi16
 #define _mm512_madd_epi16 simde_mm512_madd_epi16
