@@ -12,7 +12,7 @@ from torchvision import transforms as v1
 from torchvision.datasets import ImageFolder
 
 import stoker
-from helpers import make_folder, run_python
+from helpers import make_folder, run_python, wait_until
 from stoker.torch import DataLoader
 from torch_loading import (
     FIXED,
@@ -225,3 +225,24 @@ def test_replacing_beside_a_sampler_that_holds_out_warns_once(folder):
         loader = DataLoader(numbered(folder), 2, sampler=sampler, on_error="replace")
     assert len(caught) == 1
     assert sorted(labels(loader)) == sorted(labels(loader)) == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize("color", ["rgb", "gray"])
+def test_bare_batches_equal_described_ones_and_their_labels_hold_no_slot(
+    folder, memory_format, color
+):
+    def load(**options):
+        steps = [stoker.ops.Resize((12, 20))]
+        options.update(transform=steps, memory_format=memory_format, color=color)
+        return DataLoader(stoker.ImageFolder(folder), 7, **options)
+
+    with load() as bare, load(output=lambda batch: [batch.images, batch.labels]) as described:
+        torch.testing.assert_close(list(bare), list(described), rtol=0, atol=0, check_stride=True)
+        kept = []
+        for batch in bare:
+            assert batch[0].is_contiguous(memory_format=memory_format)
+            kept.append(batch[1])
+        del batch
+        wait_until(lambda: bare.stats()["slots_held"] == 0, "the slots are back")
+    assert torch.cat(kept).tolist() == stoker.ImageFolder(folder).targets

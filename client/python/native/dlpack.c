@@ -60,7 +60,8 @@ static const struct dl_dtype dtypes[] = {
 };
 
 enum {
-    ALIGNMENT = 256
+    ALIGNMENT = 256,
+    LONG_COPY = 1 << 20 /* bytes that are worth letting go of the GIL, and waiting for it again */
 };
 
 /* What a capsule points to. It holds either `batch` or `copy`. */
@@ -113,13 +114,23 @@ static void *copy_data(const stoker_tensor *tensor)
     void *copy;
     if (posix_memalign(&copy, ALIGNMENT, bytes ? bytes : 1) != 0)
         return NULL;
-    PyThreadState *thread = PyEval_SaveThread();
+    PyThreadState *thread = bytes >= LONG_COPY ? PyEval_SaveThread() : NULL;
     memcpy(copy, stoker_tensor_data(tensor), bytes);
-    PyEval_RestoreThread(thread);
+    if (thread)
+        PyEval_RestoreThread(thread);
     return copy;
 }
 
-static struct dl_tensor describe(struct loan *loan, const stoker_tensor *tensor)
+/* Height, width and channels become channels, height and width. */
+static void rotate(int64_t last[3])
+{
+    int64_t channels = last[2];
+    last[2] = last[1];
+    last[1] = last[0];
+    last[0] = channels;
+}
+
+static struct dl_tensor describe(struct loan *loan, const stoker_tensor *tensor, unsigned how)
 {
     size_t ndim = stoker_tensor_ndim(tensor);
     int64_t *shape = loan->extents, *strides = loan->extents + ndim, stride = 1;
@@ -127,6 +138,10 @@ static struct dl_tensor describe(struct loan *loan, const stoker_tensor *tensor)
         shape[i] = stoker_tensor_shape(tensor)[i];
         strides[i] = stride;
         stride *= shape[i];
+    }
+    if (how & EXPORT_CHANNELS_FIRST && ndim >= 3) {
+        rotate(shape + ndim - 3);
+        rotate(strides + ndim - 3);
     }
     int device = stoker_tensor_device(tensor);
     return (struct dl_tensor){
@@ -140,8 +155,9 @@ static struct dl_tensor describe(struct loan *loan, const stoker_tensor *tensor)
     };
 }
 
-PyObject *dlpack_export(stoker_batch *batch, const stoker_tensor *tensor, bool versioned, bool copy)
+PyObject *dlpack_export(stoker_batch *batch, const stoker_tensor *tensor, unsigned how)
 {
+    bool versioned = how & EXPORT_VERSIONED, copy = how & EXPORT_COPY;
     struct loan *loan = malloc(sizeof *loan + 2 * stoker_tensor_ndim(tensor) * sizeof(int64_t));
     if (!loan)
         return PyErr_NoMemory();
@@ -158,10 +174,10 @@ PyObject *dlpack_export(stoker_batch *batch, const stoker_tensor *tensor, bool v
             .context = loan,
             .deleter = delete_versioned,
             .flags = copy ? DL_IS_COPIED : 0,
-            .tensor = describe(loan, tensor),
+            .tensor = describe(loan, tensor, how),
         };
     else
-        loan->legacy = (struct dl_legacy){describe(loan, tensor), loan, delete_legacy};
+        loan->legacy = (struct dl_legacy){describe(loan, tensor, how), loan, delete_legacy};
 
     PyObject *capsule =
         PyCapsule_New(loan, versioned ? VERSIONED_NAME : LEGACY_NAME, destroy_capsule);

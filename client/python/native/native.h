@@ -27,9 +27,14 @@ bool loader_watch_forks(void);
 /* Takes over the reference to `batch`, also when it fails. */
 PyObject *batch_wrap(stoker_batch *batch);
 
-/* A DLPack capsule that refers to `batch`, or owns a copy of its host `tensor`. */
-PyObject *dlpack_export(stoker_batch *batch, const stoker_tensor *tensor, bool versioned,
-                        bool copy);
+enum {
+    EXPORT_VERSIONED = 1,
+    EXPORT_COPY = 2,          /* of a host tensor, so that the capsule does not hold the batch */
+    EXPORT_CHANNELS_FIRST = 4 /* in the shape, of a tensor that has them last in memory */
+};
+
+/* A DLPack capsule. `how` is a sum of the above. */
+PyObject *dlpack_export(stoker_batch *batch, const stoker_tensor *tensor, unsigned how);
 size_t tensor_bytes(const stoker_tensor *tensor);
 
 /* `settings` is a dict of bytes to bytes. Returns NULL with an exception set. */

@@ -13,6 +13,9 @@ from ._datasets.columns import BatchColumns
 from ._targets import TargetColumns
 from ._tensor import Tensor
 
+_INT64, _BOOL = np.dtype(np.int64), np.dtype(np.bool_)
+_NO_COLUMNS = BatchColumns({}, np.zeros(0, np.int64))
+
 
 def _images(batch: _native.Batch, ragged: bool, views: int | None) -> Any:
     images: list[Any] = [Tensor(batch, index) for index in range(*batch.find("images"))]
@@ -20,14 +23,6 @@ def _images(batch: _native.Batch, ragged: bool, views: int | None) -> Any:
         count = len(images) // (views or 1)
         images = [images[start : start + count] for start in range(0, len(images), count)]
     return images if views else images[0]
-
-
-def _partners_and_weights(batch: _native.Batch) -> Any:
-    """What SoftLabels takes, or None if the samples were not mixed."""
-    if not range(*batch.find("partners")):
-        return None
-    weights = np.frombuffer(batch.read("weights"), np.float32).reshape(-1, 2)
-    return np.frombuffer(batch.read("partners"), np.int64), weights
 
 
 class Batch:
@@ -53,19 +48,26 @@ class Batch:
         targets: frozenset[str] = frozenset(),
         views: int | None = None,
     ) -> None:
-        self.images: Any = _images(batch, ragged, views)
-        self.labels: Any = np.frombuffer(batch.read("labels"), np.int64)
-        self.indices: NDArray[np.int64] = np.frombuffer(batch.read("indices"), np.int64)
-        self.valid: NDArray[np.bool_] = np.frombuffer(batch.read("valid"), np.bool_)
-        self.conditioning: Any = None
-        if range(*batch.find("conditioning")):
-            self.conditioning = np.frombuffer(batch.read("conditioning"), np.int64).reshape(-1, 6)
-        self.columns = BatchColumns(dataset.columns if dataset else {}, self.indices.copy())
-        if dataset and dataset._annotations:
-            self.columns = TargetColumns(dataset, self.indices.copy(), batch, targets, ragged)
-        if dataset and dataset._label_column() is not None:
-            self.labels = self.columns["label"]
-        self._mix = _partners_and_weights(batch)
+        place, labels, indices, valid, conditioning, partners, weights = batch.contents()
+        self.images: Any = (
+            _images(batch, ragged, views) if ragged or views else Tensor(batch, place)
+        )
+        self.labels: Any = np.frombuffer(labels, _INT64)
+        self.indices: NDArray[np.int64] = np.frombuffer(indices, _INT64)
+        self.valid: NDArray[np.bool_] = np.frombuffer(valid, _BOOL)
+        self.conditioning: Any = conditioning and np.frombuffer(conditioning, _INT64).reshape(-1, 6)
+        self._mix: Any = partners and (  # what SoftLabels takes
+            np.frombuffer(partners, _INT64),
+            np.frombuffer(weights, np.float32).reshape(-1, 2),
+        )
+        self.columns = _NO_COLUMNS
+        if dataset is not None and dataset._columns:
+            if dataset._annotations:
+                self.columns = TargetColumns(dataset, self.indices.copy(), batch, targets, ragged)
+            else:
+                self.columns = BatchColumns(dataset.columns, self.indices.copy())
+            if dataset._label_column() is not None:
+                self.labels = self.columns["label"]
 
     def __len__(self) -> int:
         return len(self.indices)

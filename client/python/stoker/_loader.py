@@ -363,7 +363,8 @@ class _Pass(Iterator[Batch]):
         if not self._started:
             self._valid = loader._start(self._number)
             self._started, loader._resuming = True, False
-        loader._check_layout(loader._order)
+        if loader._order is not None or loader._layout is not None:
+            loader._check_layout(loader._order)
         lent = loader._stream.next(self._number)
         if lent is None:
             self._over = True

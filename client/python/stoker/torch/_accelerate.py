@@ -19,6 +19,7 @@ from ..ops._translation import is_exactly
 from ._loader import DataLoader
 from ._order import in_process_group
 from ._plain import worker_arguments
+from ._samplers import Shards
 
 _MODULE = "accelerate.data_loader"
 
@@ -106,10 +107,10 @@ class _Prepared(DataLoader):
             return None
         return int(batches.batch_size // (batches.num_processes if batches.split_batches else 1))
 
-    def _padded(self, ordinals: NDArray[np.int64]) -> NDArray[np.bool_]:
+    def _padded(self, ordinals: NDArray[np.int64], shards: Shards | None) -> NDArray[np.bool_]:
         batches: Any = self.batch_sampler
         share = self._share()
         if share is None or not hasattr(batches.batch_sampler, "sampler"):
-            return super()._padded(ordinals)
+            return super()._padded(ordinals, shards)
         turns = ordinals // share * batches.num_processes + batches.process_index
         return np.asarray(turns * share + ordinals % share >= len(batches.batch_sampler.sampler))

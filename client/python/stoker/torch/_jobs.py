@@ -36,7 +36,7 @@ def _array(lent: Tensor) -> NDArray[Any]:
 
 
 def next_job(batches: Batches, plan: Plan) -> Job:
-    batch = next(batches)
+    batch = plan.wrap(next(batches))
     views = batch.images if plan.views else [batch.images]
     arrays: list[Any] = [map(_array, view) if plan.ragged else _array(view) for view in views]
     notes = [] if batch.conditioning is None else [sample_notes(plan.files, batch)]

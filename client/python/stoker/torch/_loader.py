@@ -31,7 +31,7 @@ from ._passes import Batches, DaemonPass, Stream
 from ._plain import Feed, TorchPass
 from ._plan import LAYOUTS, Plan, is_stoker_steps, make_plan
 from ._python import PythonPass, Workers
-from ._samplers import ShardSampler
+from ._samplers import Shards, ShardSampler
 from ._tensors import deliver, find_device
 
 if TYPE_CHECKING:
@@ -398,9 +398,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             stream = self._stream = Stream(plan, options)
         return stream
 
-    def _padded(self, ordinals: NDArray[np.int64]) -> NDArray[np.bool_]:
+    def _padded(self, ordinals: NDArray[np.int64], shards: Shards | None) -> NDArray[np.bool_]:
         """Which of this rank's samples, by their number in the epoch, only level the ranks."""
-        shards = self._order.shards()
         if shards is None:
             return np.zeros(len(ordinals), np.bool_)
         return np.asarray(ordinals * shards.world_size + shards.rank >= shards.samples)
@@ -413,6 +412,7 @@ class _Iterator(Iterator[Any]):
         self._loader = loader
         self._pass: tuple[Cursor, _Pass] | None = None
         self._describe: Describer | None = None
+        self._delivers = False
         self._over = False  # or a smaller batch size would bring back what drop_last left out
 
     def __len__(self) -> int:
@@ -427,9 +427,10 @@ class _Iterator(Iterator[Any]):
         if self._over:
             raise StopIteration
         if self._pass is None:
-            self._pass = self._loader._begin()
+            self._pass = _, steps = self._loader._begin()
+            self._delivers = steps.pin or steps.device.type != "cpu"
         loader, (cursor, steps) = self._loader, self._pass
-        (rank, world_size), position = loader._order.ranks(), cursor.position
+        position = cursor.position
         try:
             step = next(steps)
         except StopIteration:
@@ -437,14 +438,15 @@ class _Iterator(Iterator[Any]):
             loader._order.finish(cursor)
             raise
         if loader._finish is not None:
-            seed = hash((loader._order.seed or 0, cursor.epoch, position, rank))
+            seed = hash((loader._order.seed or 0, cursor.epoch, position, loader._order.ranks()[0]))
             step.batch = loader._finish(step.batch, seed)
         batch = step.batch
         if loader.output is not None:
             self._describe = self._describe or Describer(loader.dataset)
+            rank, world_size = loader._order.ranks()
             ordinals = np.arange(len(step.indices)) + len(range(rank, position, world_size))
-            batch = loader.output(self._describe(step, loader._padded(ordinals)))
-        return deliver(batch, steps.device, steps.pin)
+            batch = loader.output(self._describe(step, loader._padded(ordinals, cursor.shards)))
+        return deliver(batch, steps.device, steps.pin) if self._delivers else batch
 
 
 def own_keywords() -> list[str]:

@@ -27,6 +27,7 @@ class Cursor:
     epoch: int
     position: int = 0  # handed out over all ranks
     order_rng: torch.Tensor | None = None  # the generator's state before the sampler drew from it
+    shards: Shards | None = None  # the sampler's, once the pass has begun
 
 
 @dataclass
@@ -99,9 +100,6 @@ class Order:
     def shards_by_itself(self) -> bool:
         return bool((self._find("num_replicas", int) or 1) > 1)
 
-    def shards(self) -> Shards | None:
-        return Shards.of(self._sampler, *self.ranks())
-
     def batch_size(self) -> int | None:
         """Of even batches. It may change during a pass."""
         return None if self.even is None else self.even.batch_size
@@ -136,6 +134,7 @@ class Order:
 
     def begin(self) -> Cursor:
         cursor = self._latest = self._upcoming()
+        cursor.shards = Shards.of(self._sampler, *self.ranks())
         self._next = Cursor(cursor.epoch + 1)
         self._notes_read = self._note.calls if self._note else 0
         return cursor
@@ -143,7 +142,7 @@ class Order:
     def advance(self, cursor: Cursor, positions: int) -> None:
         cursor.position += positions
         self._latest = cursor
-        if self.even is None or (shards := self.shards()) is None:
+        if self.even is None or (shards := cursor.shards) is None:
             return
         # Padding does not count, and a rank whose last batch is the shorter one is as far as any.
         short = positions < self.even.batch_size * shards.world_size and not shards.level
@@ -161,7 +160,7 @@ class Order:
         """
         source, even = self.batch_sampler, self.even
         if even is not None:
-            indices, shards = even.sampler, self.shards()
+            indices, shards = even.sampler, cursor.shards
             if shards is not None and shards.level and cursor.position:
                 indices = shards.levelled(indices, cursor.position)
             source = BatchSampler(indices, even.batch_size, drop_last=False)

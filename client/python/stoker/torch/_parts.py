@@ -72,6 +72,8 @@ class Parts:
         known = dict(zip(map(id, previous.datasets), previous.files)) if previous else {}
         self.files: list[Files] = [list_files(leaf, known.get(id(leaf))) for leaf in self.datasets]
         self._starts = np.cumsum([0, *(files.listing.size() for files in self.files)])
+        self._readers = list(map(_target_reader, self.datasets, self.files))
+        self.labelled = not any(self._readers)  # the listing's labels are the targets
         self._places: Indices | None = None
         self.listing: _native.Dataset = self.files[0].listing
         if dataset is not self.datasets[0]:
@@ -110,16 +112,15 @@ class Parts:
 
     def targets(self, batch: Batch) -> Any:
         """What default_collate makes of the samples' targets."""
-        if not any(map(_target_reader, self.datasets, self.files)):
+        if self.labelled:
             return torch.from_numpy(batch.labels)
         return default_collate(self.sample_targets(batch))
 
     def sample_targets(self, batch: Batch) -> list[Any]:
         """Each sample's target, after its part's target_transform."""
-        readers = list(map(_target_reader, self.datasets, self.files))
         targets = []
         for (owner, index), label in zip(self.locate(batch), batch.labels.tolist()):
-            reader = readers[owner]
+            reader = self._readers[owner]
             targets.append(reader(index, label) if reader else label)
         return targets
 

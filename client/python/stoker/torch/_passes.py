@@ -14,7 +14,6 @@ from .. import _native, _philox
 from .._batch import Batch
 from .._errors import ArgumentError
 from .._loader import pass_numbers
-from .._tensor import Tensor
 from ._buckets import batch_notes
 from ._order import Chunk, Cursor, Order, Route
 from ._output import Step
@@ -94,16 +93,15 @@ class Batches:
         stream.owner = self._number
         return stream
 
-    def __next__(self) -> Batch:
+    def __next__(self) -> _native.Batch:
         while True:
             stream, resized = self._stream, self._batch_size != self._order.batch_size()
             if stream is None or stream.owner != self._number or resized:
                 stream = self._stream = self._start()
             lent = stream.native.next(self._number, self._loader.timeout)
             if lent is not None:
-                batch = self._plan.wrap(lent)
-                self.position += len(batch) * self._world_size
-                return batch
+                self.position += len(lent) * self._world_size
+                return lent
             if stream.owner == self._number:
                 self._stream = None
 
@@ -141,19 +139,26 @@ class DaemonPass:
         self._batches = batches
         self.device = plan.device
         self.pin = loader.pin_memory and torch.cuda.is_available()
+        self._channels_first = not plan.form.array and plan.options[b"layout"] == b"NHWC"
+        self._converts = plan.dtype != getattr(torch, plan.options[b"dtype"].decode())
 
     def __next__(self) -> Step:
-        batch, plan = next(self._batches), self._plan
+        lent, plan = next(self._batches), self._plan
         self._loader._order.advance(self._cursor, self._batches.position - self._cursor.position)
-        listed = isinstance(batch.images, list)
-        images = list(map(self._images, batch.images)) if listed else self._images(batch.images)
+        # A training step has left the caches cold, so each further library costs tens of
+        # microseconds. The usual batch needs only DLPack.
+        if plan.bare and self._loader.output is None:
+            pixels, labels = lent.pair(self._channels_first)
+            return Step([self._images(pixels), from_dlpack(labels)])
+        batch = plan.wrap(lent)
+        places = range(*lent.find("images"))
+        images = [self._images(lent.export(k, False, False, self._channels_first)) for k in places]
         notes = [] if batch.conditioning is None else [batch_notes(plan.files, batch)]
-        return Step([images, plan.batch_targets(batch), *notes], batch.indices, batch.valid)
+        made = [images if plan.ragged or plan.views else images[0], plan.batch_targets(batch)]
+        return Step([*made, *notes], batch.indices, batch.valid)
 
-    def _images(self, lent: Tensor) -> torch.Tensor:
-        images, plan = from_dlpack(lent), self._plan
-        if plan.form.array:
+    def _images(self, capsule: object) -> torch.Tensor:
+        images = from_dlpack(capsule)
+        if self._plan.form.array:
             images = images.squeeze(-1)  # a grey array has no channels
-        elif plan.options[b"layout"] == b"NHWC":
-            images = images.movedim(-1, -3)
-        return images.to(plan.dtype)
+        return images.to(self._plan.dtype) if self._converts else images

@@ -43,7 +43,8 @@ class Plan:
     rest: list[Any]  # steps that run in Python
     in_python: bool  # they or a collate_fn take the samples one by one
     targets: Targets | None  # those that follow the geometry
-    soft_labels: SoftLabels | None = None  # if the daemon mixes samples
+    soft_labels: SoftLabels | None  # if the daemon mixes samples
+    bare: bool  # a batch is one tensor of images and the listing's labels
     device: torch.device = _CPU  # known only when a pass begins
 
     @property
@@ -167,21 +168,21 @@ def _plan(loader: Any) -> Plan:
         ragged=(in_python and mixing is None) or bool(targets and targets.detects),
         color="gray" if files.files[0].gray else loader.color,
     )
-    random = bool(done.rest) or any(step._random for step in walk(done.steps))
     views = view_count(done.steps)
-    steps = encode(done.steps)
+    buckets = any(isinstance(step, ops.BucketCrop) for step in walk(done.steps))
     return Plan(
-        files,
-        steps,
-        options,
-        random,
-        dtype,
-        done.form,
-        views,
-        done.rest,
-        in_python,
-        targets,
-        mixing,
+        files=files,
+        transform=encode(done.steps),
+        options=options,
+        random=bool(done.rest) or any(step._random for step in walk(done.steps)),
+        dtype=dtype,
+        form=done.form,
+        views=views,
+        rest=done.rest,
+        in_python=in_python,
+        targets=targets,
+        soft_labels=mixing,
+        bare=files.labelled and not (targets or views or mixing or buckets),
     )
 
 
