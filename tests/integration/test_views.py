@@ -167,3 +167,16 @@ def test_a_batch_sampler_cuts_the_batches_and_resumes(daemon, dataset):
     next(running)
     resumed.load_state_dict(loader.state_dict())
     assert digest(resumed) == digest(running)
+
+
+def test_the_daemon_makes_nothing_while_a_sampler_is_read(daemon, dataset):
+    class Watching:
+        def __iter__(self):
+            stats = loader.stats()
+            seen.append((stats["slots"], stats["batches"]))
+            yield from range(10)
+
+    seen = []
+    with stoker.Loader(dataset, STEPS, batch_size=2, sampler=Watching()) as loader:
+        assert indices_of(loader) == list(range(10))
+    assert seen == [(0, 0)]

@@ -284,10 +284,11 @@ class Loader:
         """Begins a pass. Returns which samples are no padding, if the daemon cannot see that."""
         if isinstance(self._order, Given) and (epoch := self._order.new_epoch()) is not None:
             self.set_epoch(epoch)
-        self._stream.start(number)
         if self._order is None and self._layout is None:
+            self._stream.start(number)
             return None
-        # Only a pass that has started tells where it starts. Go back there, with the real order.
+        # Only a pass that has started tells where it starts. An empty one costs the daemon nothing.
+        self._stream.start(number, b"")
         saved = self._stream.save()
         self._stream.load(saved)
         state = json.loads(saved)
