@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -83,36 +83,32 @@ class Bucketed:
 class Bucketing:
     """Chooses a Loader's order for each transform that it is given."""
 
-    def __init__(self, dataset: Dataset, options: dict[bytes, bytes], order: Any) -> None:
+    def __init__(self, dataset: Dataset, keywords: Mapping[str, Any], order: Any) -> None:
         self._dataset = dataset
-        self._options = options
+        self._keywords = keywords
         self._asked_for = order
-
-    def _flag(self, name: bytes) -> bool:
-        return self._options[name] == b"true"
 
     @cached_property
     def _sizes(self) -> NDArray[np.int64]:
-        upright, socket = self._flag(b"exif_orientation"), self._options.get(b"socket")
+        upright, socket = self._keywords["exif_orientation"], self._keywords["socket"]
         return self._dataset.sizes(exif_orientation=upright, socket=socket)
 
     def order_for(self, steps: Sequence[Operation], batch_size: int) -> Any:
         """The one that was asked for, unless the steps make images that it could not stack."""
-        crop = find_bucket_crop(steps)
+        crop, given = find_bucket_crop(steps), self._keywords
         final = isinstance(self._asked_for, Given)
-        if crop is None or len(crop.sizes) == 1 or final or self._flag(b"ragged"):
+        if crop is None or len(crop.sizes) == 1 or final or given["ragged"]:
             return self._asked_for
-        world_size = int(self._options[b"world_size"])
         if self._asked_for is not None:
             raise ArgumentError("BucketCrop decides the order, so it takes no weights or repeats")
-        if world_size > 1 and not (self._flag(b"pad") or self._flag(b"drop_last")):
+        if given["world_size"] > 1 and not (given["pad"] or given["drop_last"]):
             raise ArgumentError("BucketCrop keeps the ranks in step, so it needs pad or drop_last")
         return Bucketed(
             crop,
             self._sizes,
             batch_size,
-            shuffle=self._flag(b"shuffle"),
-            drop_last=self._flag(b"drop_last"),
-            rank=int(self._options[b"rank"]),
-            world_size=world_size,
+            shuffle=bool(given["shuffle"]),
+            drop_last=bool(given["drop_last"]),
+            rank=int(given["rank"]),
+            world_size=int(given["world_size"]),
         )

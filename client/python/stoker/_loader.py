@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 pass_numbers = itertools.count(1)
 
+_OF_THE_ORDER = "shuffle", "seed", "drop_last", "rank", "world_size", "pad"
+
 
 def try_settings(listing: _native.Dataset, transform: str, options: dict[bytes, bytes]) -> None:
     """Raises if the daemon would refuse such a stream."""
@@ -119,27 +121,27 @@ class Loader:
                 batch_size = given.attribute("batch_size") or 1
         if batch_size is None:
             raise ArgumentTypeError("batch_size is required")
-        options = _arguments.options(
-            batch_size=batch_size,
-            shuffle=shuffle,
-            seed=seed,
-            drop_last=drop_last,
-            rank=rank,
-            world_size=world_size,
-            pad=pad,
-            device=device,
-            dtype=dtype,
-            layout=layout,
-            ragged=ragged,
-            on_error=on_error,
-            compute=compute,
-            cache=cache,
-            decode=decode,
-            color=color,
-            exif_orientation=exif_orientation,
-            truncated=truncated,
-            socket=socket,
-        )
+        self._keywords: dict[str, Any] = {
+            "shuffle": shuffle,
+            "seed": seed,
+            "drop_last": drop_last,
+            "rank": rank,
+            "world_size": world_size,
+            "pad": pad,
+            "device": device,
+            "dtype": dtype,
+            "layout": layout,
+            "ragged": ragged,
+            "on_error": on_error,
+            "compute": compute,
+            "cache": cache,
+            "decode": decode,
+            "color": color,
+            "exif_orientation": exif_orientation,
+            "truncated": truncated,
+            "socket": socket,
+        }
+        options = _arguments.options(batch_size=batch_size, **self._keywords)
         self.dataset = dataset
         self._ragged = bool(ragged)
         steps = top_level(transform)
@@ -149,7 +151,7 @@ class Loader:
         self._batch_size, self._drop_last = int(batch_size), bool(drop_last)
         if weights is not None or repeats != 1:
             self._order = Drawn(dataset, weights, epoch_size, repeats, int(rank), int(world_size))
-        self._bucketing = Bucketing(dataset, options, self._order)
+        self._bucketing = Bucketing(dataset, self._keywords, self._order)
         self._layout: int | None = None  # of the bucketed order that the position counts in
         self._resuming = False  # a state has been loaded, and no pass has begun since
         try:
@@ -266,6 +268,11 @@ class Loader:
 
     def __reduce__(self) -> str:
         raise ArgumentTypeError("a Loader cannot be pickled; pickle its dataset and state_dict()")
+
+    def _twin(self, dataset: Dataset, **changes: Any) -> Loader:
+        """A loader that makes samples as this one does, but knows nothing of its order or ranks."""
+        kept = {name: value for name, value in self._keywords.items() if name not in _OF_THE_ORDER}
+        return Loader(dataset, self._steps, targets=self._targets, **{**kept, **changes})
 
     def _adopt(self, steps: Sequence[ops.Operation]) -> None:
         """Sets what depends on the steps, or else nothing."""

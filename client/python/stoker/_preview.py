@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ._loader import Loader
 
 _MOST_SAMPLES = 256
-_KEPT = "on_error", "decode", "color", "truncated", "socket"
+_ON_THE_HOST = {"device": "cpu", "compute": "auto", "dtype": "float32", "layout": "NHWC"}
 _DRAWN = frozenset(("boxes", "labels", "keypoints", "masks", "mask", "caption", "txt"))
 
 
@@ -125,17 +125,16 @@ class Viewer:
 
 def view(loader: Loader, count: int) -> Viewer:
     """A twin of the loader makes the samples."""
-    _, transform, spelled = loader._settings
-    given = {name.decode(): os.fsdecode(value) for name, value in spelled.items()}
-    options: dict[str, Any] = {name: given[name] for name in _KEPT if name in given}
-    options.update(exif_orientation=given["exif_orientation"] == "true", targets=loader._targets)
     state, dataset = loader.state_dict(), loader.dataset
     indices = choose(len(dataset), count, state["seed"], state["epoch"])
+    viewer = Viewer(loader._settings[1], dataset.classes, loader._keywords["color"] == "bgr")
     # Buckets make their own batches, so the samples are a dataset and not a sampler.
-    options.update(batch_size=len(indices), dtype="float32", ragged=not loader._soft_labels)
-    viewer = Viewer(transform, dataset.classes, given["color"] == "bgr")
-    with type(loader)(
-        dataset.subset(indices), loader._steps, seed=state["seed"], **options
+    with loader._twin(
+        dataset.subset(indices),
+        batch_size=len(indices),
+        seed=state["seed"],
+        ragged=not loader._soft_labels,
+        **_ON_THE_HOST,
     ) as twin:
         twin.set_epoch(state["epoch"])
         for batch in twin:

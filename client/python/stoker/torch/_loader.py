@@ -237,7 +237,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
 
         The loader's epoch and position, and every random state, stay as they are.
         """
-        return _preview.view(self, DataLoader, count, self._order._upcoming().epoch).finish(path)
+        return _preview.view(self, DataLoader, count, self._order.upcoming().epoch).finish(path)
 
     def close(self) -> None:
         """Leaves the daemon, until another pass begins. Tensors stay valid."""

@@ -128,12 +128,12 @@ class Order:
         noted = self.noted_epoch()
         return self.sampler_epoch() if noted is None else noted
 
-    def _upcoming(self) -> Cursor:
+    def upcoming(self) -> Cursor:
         epoch = self.told_epoch()
         return self._next if epoch in (None, self._next.epoch) else Cursor(epoch or 0)
 
     def begin(self) -> Cursor:
-        cursor = self._latest = self._upcoming()
+        cursor = self._latest = self.upcoming()
         cursor.shards = Shards.of(self._sampler, *self.ranks())
         self._next = Cursor(cursor.epoch + 1)
         self._notes_read = self._note.calls if self._note else 0
@@ -185,7 +185,7 @@ class Order:
     def save(self, origin: Origin | None) -> dict[str, Any]:
         cursor = self._latest or self._next
         if cursor is self._next and (self.told_epoch() or 0) > cursor.epoch:
-            cursor = self._upcoming()
+            cursor = self.upcoming()
         state = {
             "version": STATE_VERSION,
             **(origin.members() if origin else {"fingerprint": None}),

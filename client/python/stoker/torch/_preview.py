@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
-import random
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -16,6 +14,7 @@ from .._errors import LoaderWarning
 from .._preview import Viewer, choose
 from ._parts import leaves
 from ._plan import make_plan
+from ._samples import generators_kept
 
 _KEPT = (
     "transform",
@@ -27,19 +26,6 @@ _KEPT = (
     "truncated",
     "socket",
 )
-
-
-@contextlib.contextmanager
-def _undisturbed() -> Iterator[None]:
-    """Leaves the random state as it was. The loader itself has given any warnings."""
-    states = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng(devices=[]), warnings.catch_warnings():
-            warnings.simplefilter("ignore", LoaderWarning)
-            yield
-    finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
 
 
 def _views(image: Any) -> list[NDArray[Any]]:
@@ -56,7 +42,8 @@ def view(loader: Any, kind: Any, count: int, epoch: int) -> Viewer:
     seed = loader._order.seed or 0
     indices = choose(len(loader.dataset), count, seed, epoch)
     options = {name: getattr(loader, name) for name in _KEPT}
-    with _undisturbed():
+    with generators_kept(), warnings.catch_warnings():
+        warnings.simplefilter("ignore", LoaderWarning)  # the loader itself has given them
         plan = make_plan(loader)
         mixes = plan is not None and plan.soft_labels is not None
         options.update(seed=seed, sampler=indices, collate_fn=None if mixes else list)

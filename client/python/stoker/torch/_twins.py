@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Generator, Sized
 from typing import Any
 
@@ -19,8 +18,6 @@ from ._loader import DataLoader
 from ._plain import worker_arguments
 
 _BATCHES = 4  # different ones, which then come round again
-_OF_THE_ORDER = {"batch_size", "shuffle", "sampler", "batch_sampler", "drop_last", "pad"}
-_OF_THE_RANKS = {"distributed", "rank", "world_size"}
 
 
 def samples_of(loader: object) -> int:
@@ -38,7 +35,7 @@ def samples_of(loader: object) -> int:
             "promise batches of a given size; leave out loader=, and step gets the size to try"
         )
     if isinstance(loader, Loader):
-        count = -(-len(dataset) // int(loader._settings[2][b"world_size"]))
+        count = -(-len(dataset) // int(loader._keywords["world_size"]))
     else:
         count = len(loader.sampler if isinstance(loader.sampler, Sized) else dataset)
     if count == 0:
@@ -49,19 +46,12 @@ def samples_of(loader: object) -> int:
 def batches_like(loader: Any, batch_size: int) -> Generator[Any, None, None]:
     """Full batches without end."""
     indices = np.random.default_rng(0).integers(len(loader.dataset), size=_BATCHES * batch_size)
-    make = _of_loader if isinstance(loader, Loader) else _of_data_loader
-    twin = make(loader, batch_size=batch_size, sampler=indices.tolist())
+    order = {"batch_size": batch_size, "sampler": indices.tolist()}
+    own = isinstance(loader, Loader)
+    twin = loader._twin(loader.dataset, **order) if own else _of_data_loader(loader, **order)
     with twin if isinstance(twin, (Loader, DataLoader)) else contextlib.nullcontext():
         while True:
             yield from twin
-
-
-def _of_loader(loader: Loader, **order: Any) -> Any:
-    options: dict[str, Any] = {"targets": loader._targets}
-    for name, value in loader._settings[2].items():
-        if name.decode() not in {*_OF_THE_ORDER, *_OF_THE_RANKS, "seed"}:
-            options[name.decode()] = {b"true": True, b"false": False}.get(value, os.fsdecode(value))
-    return Loader(loader.dataset, loader._steps, **options, **order)
 
 
 def _of_data_loader(loader: Any, **order: Any) -> Any:
