@@ -386,3 +386,13 @@ def test_a_fork_and_an_exit_while_another_thread_waits(spawn, daemon, folder):
     wait_for_a_wait(trainer.pid, int(trainer.stdout.readline()))
     print(file=trainer.stdin, flush=True)
     assert trainer.wait(PATIENCE) == 0
+
+
+def test_a_warning_that_is_raised_loses_no_batch(one_bad_file):
+    batches = iter(make_loader(one_bad_file, on_error="replace"))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", stoker.LoaderWarning)
+        seen = [next(batches)]
+        with pytest.raises(stoker.LoaderWarning, match="000005"):
+            next(batches)
+        assert indices_of([*seen, *batches]) == [index for index in range(13) if index != 6]

@@ -20,6 +20,7 @@ struct loader {
     stoker_loader *handle; /* NULL once closed */
     unsigned long long pass;
     char *last_state; /* saved by close() */
+    stoker_batch *kept; /* of this pass, if its warning was raised as an exception */
 };
 
 /* One call into the library. `status` stays CLOSED if the loader was. */
@@ -70,6 +71,13 @@ static void leave(struct call *call)
 {
     pthread_mutex_unlock(&call->loader->lock);
     PyEval_RestoreThread(call->thread);
+}
+
+static void set_pass(struct loader *self, unsigned long long pass)
+{
+    stoker_batch_unref(self->kept);
+    self->kept = NULL;
+    self->pass = pass;
 }
 
 /* None, or the exception for a call that failed. */
@@ -136,14 +144,9 @@ static void dealloc(PyObject *object)
         stoker_loader_free(self->handle);
         PyEval_RestoreThread(thread);
     }
+    stoker_batch_unref(self->kept);
     free(self->last_state);
     free_instance(object);
-}
-
-static char *copy_state(stoker_loader *handle)
-{
-    const char *state = stoker_loader_save(handle);
-    return state ? strdup(state) : NULL;
 }
 
 static PyObject *close_loader(PyObject *self, PyObject *Py_UNUSED(args))
@@ -151,8 +154,9 @@ static PyObject *close_loader(PyObject *self, PyObject *Py_UNUSED(args))
     struct call call;
     stoker_loader *handle = enter(&call, self);
     if (handle) {
-        call.loader->last_state = copy_state(handle);
+        call.loader->last_state = strdup(stoker_loader_save(handle));
         call.loader->handle = NULL;
+        set_pass(call.loader, 0);
         stoker_loader_free(handle);
     }
     leave(&call);
@@ -260,7 +264,7 @@ static PyObject *start(PyObject *self, PyObject *args)
         else
             call.status = stoker_loader_start(handle);
         if (call.status == STOKER_OK)
-            call.loader->pass = pass;
+            set_pass(call.loader, pass);
     }
     leave(&call);
     return outcome(&call);
@@ -274,7 +278,7 @@ static PyObject *stop(PyObject *self, PyObject *args)
     struct call call;
     stoker_loader *handle = enter(&call, self);
     if (handle && call.loader->pass == pass) {
-        call.loader->pass = 0;
+        set_pass(call.loader, 0);
         stoker_loader_stop(handle);
     }
     leave(&call);
@@ -293,13 +297,26 @@ static char *next_slice(struct call *call, PyObject *self, unsigned long long pa
                         stoker_batch **batch)
 {
     stoker_loader *handle = enter(call, self);
-    if (handle && call->loader->pass == pass)
-        call->status = stoker_loader_next(handle, WAIT_SLICE_MS, batch);
-    else if (handle)
+    if (handle && call->loader->pass != pass)
         call->status = STOKER_END;
+    else if (handle && !(*batch = call->loader->kept))
+        call->status = stoker_loader_next(handle, WAIT_SLICE_MS, batch);
+    else
+        call->loader->kept = NULL;
     char *warning = call->status >= 0 ? copy_warning(handle) : NULL;
     leave(call);
     return warning;
+}
+
+/* The position has passed the batch, so dropping it would lose its samples. */
+static void keep_for_next_call(PyObject *self, unsigned long long pass, stoker_batch *batch)
+{
+    struct call call;
+    if (enter(&call, self) && call.loader->pass == pass && !call.loader->kept)
+        call.loader->kept = batch;
+    else
+        stoker_batch_unref(batch);
+    leave(&call);
 }
 
 /* next(pass, timeout=0) gives a Batch, or None when the pass is over. 0 seconds is no limit. */
@@ -309,13 +326,13 @@ static PyObject *next(PyObject *self, PyObject *args)
     double timeout = 0;
     if (!PyArg_ParseTuple(args, "K|d", &pass, &timeout))
         return NULL;
-    double deadline = seconds_now() + timeout;
+    double deadline = timeout > 0 ? seconds_now() + timeout : 0;
     for (;;) {
         struct call call;
         stoker_batch *batch = NULL;
         if (!issue_warnings(self, next_slice(&call, self, pass, &batch))) {
             if (call.status == STOKER_OK)
-                stoker_batch_unref(batch);
+                keep_for_next_call(self, pass, batch);
             return NULL;
         }
         if (call.status == STOKER_OK)
@@ -336,7 +353,7 @@ static PyObject *save(PyObject *self, PyObject *Py_UNUSED(args))
 {
     struct call call;
     stoker_loader *handle = enter(&call, self);
-    char *state = handle ? copy_state(handle) : NULL;
+    char *state = handle ? strdup(stoker_loader_save(handle)) : NULL;
     const char *text = handle ? state : call.loader->last_state;
     leave(&call);
     PyObject *result = text ? PyUnicode_FromString(text) : PyErr_NoMemory();
@@ -354,7 +371,7 @@ static PyObject *load(PyObject *self, PyObject *args)
     if (handle)
         call.status = stoker_loader_load(handle, state);
     if (call.status == STOKER_OK)
-        call.loader->pass = 0;
+        set_pass(call.loader, 0);
     leave(&call);
     return outcome(&call);
 }
