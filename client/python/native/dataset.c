@@ -30,26 +30,24 @@ static void dealloc(PyObject *self)
     free_instance(self);
 }
 
-/* Between two slices of a wait. False with an exception. */
-static bool may_go_on(void)
-{
-    const char *warning = stoker_take_warning();
-    return (!warning || issue_warning(warning)) && PyErr_CheckSignals() == 0;
-}
-
-static bool wait_for_listing(stoker_dataset *handle)
+/* Waits for the check, or without one for the listing. False with an exception. */
+static bool wait_for(stoker_dataset *dataset, stoker_check *check)
 {
     stoker_status status;
     do {
-        if (!may_go_on())
+        if (PyErr_CheckSignals() < 0)
             return false;
         PyThreadState *thread = PyEval_SaveThread();
-        status = stoker_dataset_wait(handle, WAIT_SLICE_MS);
+        status = check ? stoker_check_wait(check, WAIT_SLICE_MS)
+                       : stoker_dataset_wait(dataset, WAIT_SLICE_MS);
         PyEval_RestoreThread(thread);
+        const char *warning = stoker_take_warning();
+        if (status < 0)
+            raise_last_error(status);
+        if (status < 0 || (warning && !issue_warning(warning)))
+            return false;
     } while (status == STOKER_AGAIN);
-    if (status != STOKER_OK)
-        raise_last_error(status);
-    return status == STOKER_OK;
+    return true;
 }
 
 static PyObject *wrap_when_listed(stoker_status status, stoker_dataset *handle)
@@ -57,7 +55,7 @@ static PyObject *wrap_when_listed(stoker_status status, stoker_dataset *handle)
     if (status != STOKER_OK)
         return raise_last_error(status);
     PyObject *self = wrap(handle);
-    if (self && !wait_for_listing(handle))
+    if (self && !wait_for(handle, NULL))
         Py_CLEAR(self);
     if (self && stoker_dataset_warning(handle) && !issue_warning(stoker_dataset_warning(handle)))
         Py_CLEAR(self);
@@ -325,18 +323,8 @@ static PyObject *labels(PyObject *self, PyObject *Py_UNUSED(args))
                                      stoker_dataset_size(handle) * sizeof(int64_t));
 }
 
-static PyObject *wait_for_check(stoker_check *check, size_t samples)
+static PyObject *findings(const stoker_check *check, size_t samples)
 {
-    stoker_status status;
-    do {
-        if (!may_go_on())
-            return NULL;
-        PyThreadState *thread = PyEval_SaveThread();
-        status = stoker_check_wait(check, WAIT_SLICE_MS);
-        PyEval_RestoreThread(thread);
-    } while (status == STOKER_AGAIN);
-    if (status != STOKER_OK)
-        return raise_last_error(status);
     const uint16_t *sizes = stoker_check_sizes(check);
     return sizes ? PyBytes_FromStringAndSize((const char *)sizes, samples * 2 * sizeof(*sizes))
                  : PyUnicode_FromString(stoker_check_report(check));
@@ -355,8 +343,10 @@ static PyObject *run_check(PyObject *self, PyObject *args, bool sizes_only)
     stoker_status status =
         (sizes_only ? stoker_check_new_sizes : stoker_check_new)(dataset, options, &check);
     stoker_options_free(options);
-    PyObject *report = status == STOKER_OK ? wait_for_check(check, stoker_dataset_size(dataset))
-                                           : raise_last_error(status);
+    if (status != STOKER_OK)
+        return raise_last_error(status);
+    PyObject *report =
+        wait_for(dataset, check) ? findings(check, stoker_dataset_size(dataset)) : NULL;
     stoker_check_free(check);
     return report;
 }
