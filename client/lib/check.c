@@ -11,8 +11,8 @@ static size_t room_for_bad(const stoker_check *check)
 
 static int init(stoker_check *check, struct error *err)
 {
-    if (check->dataset->fd < 0)
-        return error_set(err, ERROR_ARGUMENT, "the dataset has not been listed yet");
+    if (dataset_require_listed(check->dataset, err) < 0)
+        return -1;
     if (!(check->bad = calloc(room_for_bad(check) + 1, sizeof(*check->bad))))
         return error_no_memory(err);
     return link_init(&check->link, check->options.socket, err);

@@ -49,6 +49,14 @@ int dataset_describe_root(stoker_dataset *dataset, Pb__Root *root, struct error 
     return 0;
 }
 
+int dataset_require_listed(const stoker_dataset *dataset, struct error *err)
+{
+    if (dataset->fd >= 0)
+        return 0;
+    return error_set(err, ERROR_ARGUMENT, "%s: the dataset is not listed: see stoker_dataset_wait",
+                     dataset->root);
+}
+
 static int dataset_new(const char *root, stoker_dataset **made, struct error *err)
 {
     stoker_dataset *dataset = *made = calloc(1, sizeof(*dataset));
@@ -73,8 +81,8 @@ static int annotate(const stoker_dataset *plain, struct iovec bytes, stoker_data
                     struct error *err)
 {
     struct annotations checked;
-    if (plain->fd < 0)
-        return error_set(err, ERROR_ARGUMENT, "the dataset is not listed: see stoker_dataset_wait");
+    if (dataset_require_listed(plain, err) < 0)
+        return -1;
     AUTO_CLOSE int listing = fcntl(plain->fd, F_DUPFD_CLOEXEC, 0);
     if (listing < 0)
         return error_from_errno(err, "cannot share the dataset's listing");

@@ -25,6 +25,8 @@ struct stoker_dataset {
 int dataset_from_builder(const char *root, struct listing_builder *builder, stoker_dataset **result,
                          struct error *err);
 
+int dataset_require_listed(const stoker_dataset *dataset, struct error *err);
+
 stoker_dataset *dataset_ref(stoker_dataset *dataset);
 
 /* Fills `root` with the folder as this process sees it now. */

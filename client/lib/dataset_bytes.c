@@ -163,6 +163,8 @@ stoker_status stoker_dataset_read(const stoker_dataset *dataset, size_t index, c
     const struct listing *listing = &dataset->listing;
     *data = NULL;
     *size = 0;
+    if (dataset_require_listed(dataset, &err) < 0)
+        return report(&err);
     if (index >= listing->header.samples) {
         error_format(&err, ERROR_ARGUMENT, 0,
                      "index %zu is outside the dataset's %" PRIu64 " samples", index,

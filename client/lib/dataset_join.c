@@ -101,7 +101,8 @@ stoker_status stoker_dataset_select(const stoker_dataset *dataset, const int64_t
 {
     struct error err;
     AUTO_BUILDER struct listing_builder builder = {0};
-    if (copy_selection(&builder, &dataset->listing, indices, labels, count, &err) < 0 ||
+    if (dataset_require_listed(dataset, &err) < 0 ||
+        copy_selection(&builder, &dataset->listing, indices, labels, count, &err) < 0 ||
         dataset_from_builder(dataset->root, &builder, result, &err) < 0)
         return report(&err);
     return STOKER_OK;
@@ -139,8 +140,8 @@ static void find_common_root(char common[PATH_MAX], const stoker_dataset *const 
 static int copy_part(struct listing_builder *builder, const stoker_dataset *part, const char *root,
                      bool extents, struct error *err)
 {
-    if (part->fd < 0)
-        return error_set(err, ERROR_ARGUMENT, "%s: the dataset is not listed yet", part->root);
+    if (dataset_require_listed(part, err) < 0)
+        return -1;
     const char *rest = part->listing.header.files ? part->root + strlen(root) : "";
     AUTO_COPIER struct copier copier = {
         .builder = builder, .from = &part->listing, .folder = rest + strspn(rest, "/")};

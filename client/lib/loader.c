@@ -25,8 +25,8 @@ struct stoker_loader {
 static int check_options(const stoker_dataset *dataset, const stoker_options *options,
                          struct error *err)
 {
-    if (dataset->fd < 0)
-        return error_set(err, ERROR_ARGUMENT, "the dataset is not listed: see stoker_dataset_wait");
+    if (dataset_require_listed(dataset, err) < 0)
+        return -1;
     if (options->batch_size == 0)
         return error_set(err, ERROR_ARGUMENT, "batch_size is required");
     if (options->rank >= options->world_size)
