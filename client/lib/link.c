@@ -1,6 +1,7 @@
 #include "client/lib/link.h"
 
 #include <poll.h>
+#include <stdio.h>
 
 #include "client/lib/report.h"
 #include "client/lib/spawn.h"
@@ -11,11 +12,26 @@
 #define MAX_LOSSES 10
 #define DEFAULT_PATIENCE_SECONDS 30
 
+/* The program may leave its folder before it connects again. A name that is relative because the
+ * whole path is too long for a socket has to stay so. */
+static void anchor(struct sockaddr_un *address)
+{
+    char here[sizeof(address->sun_path)], whole[sizeof(here)] = "";
+    if (*address->sun_path != '/' && getcwd(here, sizeof(here)) &&
+        snprintf(whole, sizeof(whole), "%s/%s", here, address->sun_path) < (int)sizeof(whole))
+        memcpy(address->sun_path, whole, sizeof(whole));
+}
+
 int link_init(struct link *link, const char *socket, struct error *err)
 {
     const char *name = socket && *socket ? socket : address_named();
     *link = (struct link){.named = name != NULL};
-    return name ? address_from_path(&link->address, name, err) : 0;
+    if (!name)
+        return 0;
+    if (address_from_path(&link->address, name, err) < 0)
+        return -1;
+    anchor(&link->address);
+    return 0;
 }
 
 void link_down(struct link *link)

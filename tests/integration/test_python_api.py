@@ -396,3 +396,10 @@ def test_a_warning_that_is_raised_loses_no_batch(one_bad_file):
         with pytest.raises(stoker.LoaderWarning, match="000005"):
             next(batches)
         assert indices_of([*seen, *batches]) == [index for index in range(13) if index != 6]
+
+
+def test_a_relative_socket_is_found_again_from_another_folder(daemon, dataset, monkeypatch):
+    monkeypatch.chdir(Path(daemon.socket).parent)
+    with make_loader(dataset, socket="socket") as loader:
+        monkeypatch.chdir("/")
+        assert loader.stats()["batch_size"] == 4  # which connects anew
