@@ -263,3 +263,21 @@ def test_deep_grey_pillow_images_keep_their_high_byte(daemon):
         dataset = stoker.Arrays(images, range(4))
     assert len(caught) == 1
     helpers.assert_pixels(dataset, as_rgb([GREY[0]] * 4))
+
+
+@pytest.mark.parametrize("kind", ["Arrays", "ImageList"])
+def test_a_column_is_any_iterable_with_a_value_for_each_image(folder, kind):
+    def make(columns):
+        paths = sorted(folder.rglob("*.jpg"))[:3]
+        images = [path.read_bytes() for path in paths] if kind == "Arrays" else paths
+        return getattr(stoker, kind)(images, columns=columns)
+
+    found = make({"text": iter("abc"), "weight": {"a": 1, "b": 2, "c": 3}.values()}).columns
+    assert (found["text"], found["weight"].tolist()) == (["a", "b", "c"], [1, 2, 3])
+    for wrong in "abc", {1, 2, 3}, 5:
+        with pytest.raises(stoker.ArgumentTypeError, match=r"columns\['text'\] must be a list"):
+            make({"text": wrong})
+    with pytest.raises(stoker.ArgumentTypeError, match="columns must be a dict"):
+        make(["a", "b", "c"])
+    with pytest.raises(stoker.ArgumentError, match='"label" as labels'):
+        make({"label": [0, 1, 2]})

@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 
 from .. import _arguments, _native
 from .._errors import ArgumentError, ArgumentTypeError, warn
-from .base import Dataset, free_name, int64_bytes
-from .columns import Indices, Values
+from .base import Dataset, int64_bytes, place_targets
 from .labels import LabelReader
-from .series import label_values
+from .series import column_values, label_values
 
 # stoker_image of stoker.h.
 IMAGE = np.dtype(
@@ -142,13 +141,6 @@ def list_images(images: Any, labels: Any, layout: str | None = None) -> _native.
     return _native.Dataset.from_memory(table.tobytes(), int64_bytes(labels))
 
 
-def place_targets(values: Values) -> tuple[Indices, dict[str, Values]]:
-    """The listing's labels, and the column "label" if they cannot say it all."""
-    if isinstance(values, np.ndarray) and values.dtype == np.int64 and values.ndim == 1:
-        return values, {}
-    return np.full(len(values), -1), {"label": values}
-
-
 class Arrays(Dataset):
     """Images in memory. They are copied once, into memory that the daemon's workers share.
 
@@ -174,7 +166,7 @@ class Arrays(Dataset):
         separator: str | None = None,
     ) -> None:
         reader = LabelReader(classes, label_type, separator, missing="keep")
-        others = {free_name(name): column for name, column in (columns or {}).items()}
+        others = column_values(columns)
         numbers, names = None, reader.classes or []
         if labels is not None:
             values, names, _ = reader.read(label_values(labels, reader))

@@ -36,6 +36,13 @@ def free_name(name: str) -> str:
     return "label_" if name == "label" else name
 
 
+def place_targets(values: Values) -> tuple[Indices, dict[str, Values]]:
+    """The listing's labels, and the column "label" if they cannot say it all."""
+    if isinstance(values, np.ndarray) and values.dtype == np.int64 and values.ndim == 1:
+        return values, {}
+    return np.full(len(values), -1), {"label": values}
+
+
 def read_sizes(
     listing: _native.Dataset, exif_orientation: bool, socket: _arguments.Path | None
 ) -> NDArray[np.int64]:

@@ -31,9 +31,9 @@ def normalize(values: Any) -> Values:
         return values
     if hasattr(values, "__array__"):
         return np.asarray(values)
-    if all(isinstance(value, (int, float, np.number, np.bool_)) for value in values):
-        return np.asarray(values)
-    return values if isinstance(values, Sequence) else list(values)
+    listed = values if isinstance(values, Sequence) else list(values)
+    numeric = all(isinstance(value, (int, float, np.number, np.bool_)) for value in listed)
+    return np.asarray(listed) if numeric else listed
 
 
 def take(column: Values, indices: Indices) -> Values:

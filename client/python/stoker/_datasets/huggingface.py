@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from .. import _arguments, _native
 from .._errors import ArgumentError, ArgumentTypeError, DatasetError, UnsupportedError
-from .arrays import IMAGE, place_targets
-from .base import Dataset, free_name, int64_bytes
+from .arrays import IMAGE
+from .base import Dataset, free_name, int64_bytes, place_targets
 from .columns import Column, Indices, Values
 from .labels import LabelReader, MultiHot
 from .paths import common_root, local_path

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from .. import _arguments
-from .columns import Column, normalize
+from .._errors import ArgumentError
+from .columns import normalize
 from .labels import LabelReader
 
 
@@ -40,7 +41,21 @@ def label_values(labels: Any, reader: LabelReader) -> Any:
         # pandas makes floats of integers that have gaps.
         gapped = isinstance(values, np.ndarray) and np.isnan(values).any()
         return values.tolist() if gapped else values
-    if not isinstance(labels, Iterable) or isinstance(labels, (str, bytes, Mapping, set)):
-        raise _arguments.wrong_type("labels", "a list with one for each image", labels)
-    whole = hasattr(labels, "__array__") or isinstance(labels, Column)
-    return normalize(labels if whole else list(labels))
+    return _one_per_image("labels", labels)
+
+
+def column_values(columns: Any) -> dict[str, Any]:
+    """A dataset's columns=, which may also be a DataFrame."""
+    if columns is None:
+        return {}
+    if not hasattr(columns, "keys"):
+        raise _arguments.wrong_type("columns", "a dict of lists, by name", columns)
+    if "label" in columns:
+        raise ArgumentError('pass the column "label" as labels')
+    return {name: _one_per_image(f"columns[{name!r}]", each) for name, each in columns.items()}
+
+
+def _one_per_image(name: str, values: Any) -> Any:
+    if not isinstance(values, Iterable) or isinstance(values, (str, bytes, Mapping, set)):
+        raise _arguments.wrong_type(name, "a list with one for each image", values)
+    return normalize(values)

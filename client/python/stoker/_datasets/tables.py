@@ -10,13 +10,13 @@ import numpy as np
 
 from .. import _arguments, _native
 from .._errors import ArgumentError, DatasetError
-from .base import Dataset
+from .base import Dataset, free_name, place_targets
 from .cells import CHUNK, Text, numbers_or_text, to_cell
 from .labels import LabelReader, Labels
 from .naming import PathReader, choose_image, choose_label, ends_as_image, find_column
 from .paths import local_path
 from .rows import read_sheet
-from .series import is_pandas, label_values, series_values
+from .series import column_values, is_pandas, label_values, series_values
 from .textfile import TextFile
 
 _SAMPLE = 20  # rows that show whether a column names images
@@ -34,16 +34,11 @@ class _Listed(Dataset):
         count = names.count(0)
         if labels is not None and len(labels.values) != count:
             raise ArgumentError(f"there are {count} images, but {len(labels.values)} labels")
-        # A column of this name would be taken for the targets.
-        columns = {"label_" if name == "label" else name: each for name, each in columns.items()}
-        if labels and isinstance(labels.values, np.ndarray) and labels.values.dtype == np.int64:
-            numbers = labels.values
-        else:
-            numbers = np.full(count, -1, np.int64)
-            columns.update({"label": labels.values} if labels else {})
+        columns = {free_name(name): each for name, each in columns.items()}
+        numbers, targets = place_targets(labels.values if labels else np.full(count, -1))
         listing = _native.Dataset.from_files(root, names, numbers.tobytes())
         classes = labels.classes if labels else reader.classes or []
-        Dataset.__init__(self, listing, columns, classes)
+        Dataset.__init__(self, listing, {**columns, **targets}, classes)
         if labels and reader.missing == "skip" and labels.gaps.any():
             if labels.gaps.all():
                 raise DatasetError(f"{reader.where(0)}: no row has a label")
@@ -86,15 +81,14 @@ class ImageList(_Listed):
     ) -> None:
         if not isinstance(paths, Iterable) or isinstance(paths, (str, bytes)):
             raise _arguments.wrong_type("paths", "a list of paths", paths)
-        if columns and "label" in columns:
-            raise ArgumentError('pass the column "label" as labels')
+        others = column_values(columns)
         files = PathReader(_root(root))
         encoded = (_arguments.path("each of paths", path) for path in paths)
         texts = [path.decode(errors="surrogateescape") for path in encoded]
         names = files.read(_in_chunks(texts), lambda row: f"paths[{row}]", typed=False)
         reader = LabelReader(classes, label_type, separator, missing)
         found = None if labels is None else reader.read(label_values(labels, reader))
-        self._assemble(files.root, names, reader, found, columns or {})
+        self._assemble(files.root, names, reader, found, others)
 
 
 def _choose_columns(
