@@ -41,7 +41,7 @@ def run(daemon, root, recipe="training", epochs=(0, 1, 0), **options):
     """One digest per epoch. Later ones meet whatever the daemon remembers of the files."""
     steps, settings = RECIPES[recipe]
     settings = {"batch_size": 7, "shuffle": True, "seed": 5, **settings, **options}
-    dataset = stoker.ImageFolder(root, daemon.socket)
+    dataset = stoker.ImageFolder(root, socket=daemon.socket)
     digests = []
     with stoker.Loader(dataset, steps, socket=daemon.socket, **settings) as loader:
         for epoch in epochs:

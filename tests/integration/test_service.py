@@ -30,7 +30,7 @@ def stokerd(*arguments):
 
 
 def one_epoch(folder, socket=None):
-    dataset = stoker.ImageFolder(folder, socket)
+    dataset = stoker.ImageFolder(folder, socket=socket)
     with stoker.Loader(dataset, STEPS, batch_size=8, socket=socket) as loader:
         return helpers.digest(loader)
 

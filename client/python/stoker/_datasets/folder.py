@@ -35,9 +35,9 @@ class ImageFolder(Dataset):
     def __init__(
         self,
         root: _arguments.Path,
-        socket: _arguments.Path | None = None,
         *,
         classes: Iterable[str] | Mapping[str, int] | None = None,
+        socket: _arguments.Path | None = None,
     ) -> None:
         listing = _native.Dataset.from_folder(
             local_path("root", root),
