@@ -197,3 +197,17 @@ def test_julia_goes_on_from_pythons_state_with_pythons_bytes(julia, folder, tmp_
 
 def test_the_julia_package_has_this_release():
     assert f'\nversion = "{stoker.__version__}"\n' in (PACKAGE / "Project.toml").read_text()
+
+
+@heavy
+def test_julia_warns_while_it_waits_for_a_frozen_daemon(julia, daemon, folder, monkeypatch):
+    code = """
+        using Stoker, Test
+        list = Stoker.ImageList(["a.jpg"], [1]; root = ARGS[1])
+        for open in (() -> Stoker.ImageFolder(ARGS[1]), () -> Stoker.Loader(list; batch_size = 1))
+            @test_logs (:warn, r"still waiting") @test_throws Stoker.Error open()
+        end
+    """
+    monkeypatch.setenv("STOKER_SILENCE_SECONDS", "1")
+    daemon.pause()
+    julia("-e", code, folder)

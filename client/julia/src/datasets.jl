@@ -26,10 +26,13 @@ function ImageFolder(root::AbstractString; socket = nothing)
                 root::Cstring, options::Ptr{Cvoid}, out::Ptr{Ptr{Cvoid}})::Cint
         end
     end
-    await(() -> check(@ccall lib.stoker_dataset_wait(handle::Ptr{Cvoid}, WAIT_MS::Cint)::Cint))
+    await() do
+        status = check(@ccall lib.stoker_dataset_wait(handle::Ptr{Cvoid}, WAIT_MS::Cint)::Cint)
+        warn(@ccall lib.stoker_take_warning()::Cstring)
+        return status
+    end
     GC.@preserve handle begin
-        warning = @ccall lib.stoker_dataset_warning(handle::Ptr{Cvoid})::Cstring
-        warning == C_NULL || @warn unsafe_string(warning)
+        warn(@ccall lib.stoker_dataset_warning(handle::Ptr{Cvoid})::Cstring)
         class_count = @ccall lib.stoker_dataset_class_count(handle::Ptr{Cvoid})::Csize_t
         classes = map(0:Int(class_count)-1) do index
             name = @ccall lib.stoker_dataset_class_name(handle::Ptr{Cvoid}, index::Csize_t)::Cstring

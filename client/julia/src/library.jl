@@ -33,6 +33,12 @@ function check(status::Cint)
     throw(Error(get(KINDS, -status, :system), message, path))
 end
 
+# Logs one of libstoker's warnings, and tells whether there was one.
+function warn(text::Cstring)
+    text == C_NULL || @warn unsafe_string(text)
+    return text != C_NULL
+end
+
 # Repeats a call that waits, and lets other tasks run in between.
 function await(call)
     while (status = call()) == AGAIN

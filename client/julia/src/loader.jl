@@ -40,7 +40,11 @@ function Loader(dataset::Dataset, steps = Step[]; batch_size, dtype = Float32, o
     end
     loader = Loader{dtype}(handle, label_offset(dataset), ReentrantLock(), 0)
     try
-        await(() -> check(@ccall lib.stoker_loader_connect(handle::Ptr{Cvoid}, WAIT_MS::Cint)::Cint))
+        await() do
+            status = check(@ccall lib.stoker_loader_connect(handle::Ptr{Cvoid}, WAIT_MS::Cint)::Cint)
+            report_warnings(loader)
+            return status
+        end
     catch
         close(loader)
         rethrow()
@@ -78,9 +82,7 @@ function start!(loader::Loader)
 end
 
 function report_warnings(loader::Loader)
-    take() = @ccall lib.stoker_loader_take_warning(loader.handle::Ptr{Cvoid})::Cstring
-    while (warning = take()) != C_NULL
-        @warn unsafe_string(warning)
+    while warn(@ccall lib.stoker_loader_take_warning(loader.handle::Ptr{Cvoid})::Cstring)
     end
 end
 
@@ -141,9 +143,7 @@ The position after the last batch, as JSON. It is equal on all ranks.
 """
 function state(loader::Loader)
     @lock loader.lock GC.@preserve loader begin
-        saved = @ccall lib.stoker_loader_save(loader.handle::Ptr{Cvoid})::Cstring
-        saved == C_NULL && throw(OutOfMemoryError())
-        return unsafe_string(saved)
+        return unsafe_string(@ccall lib.stoker_loader_save(loader.handle::Ptr{Cvoid})::Cstring)
     end
 end
 
