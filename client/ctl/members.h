@@ -3,7 +3,9 @@
  */
 #pragma once
 
-#include "client/lib/transform.h"
+#include <string.h>
+
+#include "client/lib/json_text.h"
 
 /* The caller puts it. NULL after a failure. */
 json_object *status_fetch(const char *socket, int timeout_ms, struct error *err);

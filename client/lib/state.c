@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "client/lib/transform.h"
+#include "client/lib/json_text.h"
 
 #define STATE_VERSION 1
 

@@ -1,7 +1,7 @@
 #include "client/lib/stats.h"
 
+#include "client/lib/json_text.h"
 #include "client/lib/report.h"
-#include "client/lib/transform.h"
 
 void stats_clear(struct stats_query *query)
 {

@@ -19,7 +19,7 @@ struct loader {
     pthread_mutex_t queue, lock;
     stoker_loader *handle; /* NULL once closed */
     unsigned long long pass;
-    char *last_state; /* saved by close() */
+    char *last_state;   /* saved by close() */
     stoker_batch *kept; /* of this pass, if its warning was raised as an exception */
 };
 
