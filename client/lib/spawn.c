@@ -22,7 +22,8 @@ __attribute__((constructor)) static void find_own_path(void)
         own_path[0] = 0;
 }
 
-int find_stokerd(char path[PATH_MAX], struct error *err)
+/* The one that belongs to this library. */
+static int find_stokerd(char path[PATH_MAX], struct error *err)
 {
     static const char *const places[] = {"", "/../bin", "/../../bin"};
     char copy[PATH_MAX];

@@ -24,8 +24,7 @@ from numpy.typing import NDArray
 LEGACY_STREAM = 1
 PER_THREAD_STREAM = 2
 
-CAPTURE_GLOBAL, CAPTURE_THREAD_LOCAL, CAPTURE_RELAXED = range(3)
-
+_CAPTURE_GLOBAL = 0
 _NOT_READY = 600
 _DL_CUDA = 2
 _DL_KINDS = {0: "int", 1: "uint", 2: "float", 4: "uint"}  # 4 is bfloat
@@ -296,9 +295,9 @@ class Consumer:
         return self.take(exporter, stream).result()
 
     @contextlib.contextmanager
-    def capture(self, stream: int, mode: int = CAPTURE_GLOBAL) -> Iterator[None]:
+    def capture(self, stream: int) -> Iterator[None]:
         """Captures a graph, and raises CudaError at the end if something invalidated it."""
-        self.call("cuStreamBeginCapture_v2", c_void_p(stream), mode)
+        self.call("cuStreamBeginCapture_v2", c_void_p(stream), _CAPTURE_GLOBAL)
         try:
             yield
         finally:
