@@ -6,6 +6,7 @@
 
 #include "daemon/system/log.h"
 #include "daemon/system/thread.h"
+#include "proto/write.h"
 
 /* Long enough to stop a crash loop, and short enough that a GPU that was reset gets another try. */
 #define NOTE_LIFETIME_SECONDS 3600
@@ -22,7 +23,7 @@ void card_check_health(const struct card *card, const char *last_failure)
     const char *cause = last_failure ?: "a fatal CUDA error";
     AUTO_CLOSE int note =
         open(card->note, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
-    if (note < 0 || write(note, cause, strlen(cause)) < 0)
+    if (note < 0 || write_all(note, cause, strlen(cause)) < 0)
         log_line("cannot write %s: %s", card->note, strerror(errno));
     log_line("%s: %s; CUDA is of no more use in this process, so it ends",
              gpu_label(&card->id).text, cause);

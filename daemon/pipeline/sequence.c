@@ -17,8 +17,9 @@ static int unpack(const Pb__Operation *operation, const struct op_type **type,
     if (!(*type = op_find(operation_find(operation->name))))
         return error_set(err, ERROR_UNSUPPORTED, "unknown operation \"%s\"" MAY_BE_TOO_OLD,
                          operation->name);
-    *message = protobuf_c_message_unpack((*type)->message, NULL, operation->parameters.len,
-                                         operation->parameters.data);
+    *message = wire_unpack((*type)->message, operation->parameters.data, operation->parameters.len);
+    if (!*message && errno == ENOMEM)
+        return error_no_memory(err);
     if (!*message)
         return error_set(err, ERROR_ARGUMENT, "the parameters of %s are malformed",
                          operation_title((*type)->message));

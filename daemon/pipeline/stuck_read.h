@@ -1,8 +1,6 @@
 /* Names a read that has not returned. Loop thread only. */
 #pragma once
 
-#include <stdio.h>
-
 #include "daemon/pipeline/source.h"
 
 struct stuck_read {
@@ -16,9 +14,7 @@ static inline bool find_stuck_read(const struct source *source, const struct sha
     struct stuck stuck;
     if (!pool_find_stuck(&source->engine->pool, share, &stuck))
         return false;
-    const char *root = *stuck.name == '/' ? "" : source->root.path;
-    snprintf(read->path.text, sizeof(read->path.text), "%s%s%s", root, *root && root[1] ? "/" : "",
-             stuck.name);
+    path_join(&read->path, source->root.path, stuck.name);
     read->seconds = stuck.seconds;
     return true;
 }

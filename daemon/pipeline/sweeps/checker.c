@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "daemon/codec/formats.h"
-#include "daemon/pipeline/known.h"
 #include "proto/memfd.h"
 
 #define MAX_CAUSE 400
@@ -186,8 +185,6 @@ struct sweep *checker_start(struct engine *engine, const struct caller *caller,
 {
     static const struct sweep_type type = {sizeof(struct checker), true, count, send_progress,
                                            clear};
-    if (check_known(&request->base, err) < 0)
-        return NULL;
     struct sweep *sweep =
         sweep_start(&type, engine, caller, outbox, request->root, listing_fd, err);
     if (!sweep)
