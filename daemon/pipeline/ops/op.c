@@ -100,6 +100,30 @@ int op_range(double range[2], const char *name, const double *values, size_t cou
     return 0;
 }
 
+int op_whole_range(int range[2], const char *name, const int32_t *values, size_t count, int least,
+                   int most, struct error *err)
+{
+    if (count == 0)
+        return 0;
+    double ends[2] = {values[0], values[count - 1]}, checked[2];
+    if (op_range(checked, name, ends, count, least, most, err) < 0)
+        return -1;
+    range[0] = values[0];
+    range[1] = values[1];
+    return 0;
+}
+
+int op_pair(int pair[2], const char *name, const int32_t *values, size_t count, int least, int most,
+            struct error *err)
+{
+    if (count && count != 2)
+        return error_set(err, ERROR_ARGUMENT, "%s must be two numbers, not %zu", name, count);
+    for (size_t i = 0; i < count; i++)
+        if (op_within(name, pair[i] = values[i], least, most, err) < 0)
+            return -1;
+    return 0;
+}
+
 int op_fill(uint8_t fill[3], const int32_t *values, size_t count, const struct outlook *outlook,
             struct error *err)
 {

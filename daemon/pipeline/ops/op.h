@@ -100,6 +100,17 @@ int op_within(const char *name, double value, double least, double most, struct 
 int op_range(double range[2], const char *name, const double *values, size_t count, double least,
              double most, struct error *err);
 
+/* The same from a message's field, which gives the name. */
+#define OP_RANGE(range, given, field, least, most, err) \
+    op_range(range, #field, (given)->field, (given)->n_##field, least, most, err)
+
+int op_whole_range(int range[2], const char *name, const int32_t *values, size_t count, int least,
+                   int most, struct error *err);
+
+/* Two whole numbers within bounds, in any order. With no values, `pair` keeps its default. */
+int op_pair(int pair[2], const char *name, const int32_t *values, size_t count, int least, int most,
+            struct error *err);
+
 /* One level or one per channel. With no values, `fill` keeps the default that it holds. */
 int op_fill(uint8_t fill[3], const int32_t *values, size_t count, const struct outlook *outlook,
             struct error *err);
@@ -107,3 +118,22 @@ int op_fill(uint8_t fill[3], const int32_t *values, size_t count, const struct o
 /* Reads a message's `oneof probability { double p }` into *out. */
 #define OP_PROBABILITY(out, given, fallback, err) \
     op_within("p", *(out) = (given)->probability_case ? (given)->p : (fallback), 0, 1, err)
+
+/* For apply(). */
+
+static inline double draw_within(struct draws *draws, const double range[2])
+{
+    return draw_uniform(draws, range[0], range[1]);
+}
+
+static inline size_t planes_area(const struct planes *pixels)
+{
+    return (size_t)pixels->width * pixels->height;
+}
+
+/* Copies the first of three packed planes to those that were not worked on. */
+static inline void repeat_first_plane(const struct planes *pixels, int planes_done)
+{
+    for (int c = planes_done; c < 3; c++)
+        memcpy(pixels->data[c], pixels->data[0], planes_area(pixels));
+}

@@ -43,8 +43,7 @@ static int prepare_zoom(void *op, const void *message, struct outlook *outlook, 
         .border = {.fills_masks = given->masks_case, .mask_fill = given->mask_fill},
         .growth = {1, 4}};
     outlook_resize(outlook, (struct size){0});
-    if (op_range(zoom->growth, "side_range", given->side_range, given->n_side_range, 1, 1e4, err) <
-            0 ||
+    if (OP_RANGE(zoom->growth, given, side_range, 1, 1e4, err) < 0 ||
         OP_PROBABILITY(&zoom->p, given, 0.5, err) < 0)
         return -1;
     return op_fill(zoom->border.fill, given->fill, given->n_fill, outlook, err);
@@ -56,7 +55,7 @@ static int apply_zoom(const void *op, struct canvas *canvas, struct draws *draws
     if (!draw_chance(draws, zoom->p))
         return 0;
     struct size in = canvas_size(canvas);
-    float growth = (float)draw_uniform(draws, zoom->growth[0], zoom->growth[1]);
+    float growth = (float)draw_within(draws, zoom->growth);
     int across = (int)((float)in.width * growth) - in.width;
     int down = (int)((float)in.height * growth) - in.height;
     struct border border = zoom->border;

@@ -35,9 +35,8 @@ static struct rect central_area(const struct random_area *crop, struct size in)
 struct rect random_area_draw(const struct random_area *crop, struct size in, struct draws *draws)
 {
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-        double pixels =
-            (double)in.width * in.height * draw_uniform(draws, crop->scale[0], crop->scale[1]);
-        double ratio = portable_exp(draw_uniform(draws, crop->log_ratio[0], crop->log_ratio[1]));
+        double pixels = (double)in.width * in.height * draw_within(draws, crop->scale);
+        double ratio = portable_exp(draw_within(draws, crop->log_ratio));
         double width = rint(sqrt(pixels * ratio)), height = rint(sqrt(pixels / ratio));
         if (width < 1 || width > in.width || height < 1 || height > in.height)
             continue;

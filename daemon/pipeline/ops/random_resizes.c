@@ -22,8 +22,7 @@ static int prepare_jitter(void *op, const void *message, struct outlook *outlook
     outlook_resize(outlook, (struct size){0});
     if (op_size(given->target_size, given->n_target_size, &jitter->target, err) < 0)
         return -1;
-    return op_range(jitter->scale, "scale_range", given->scale_range, given->n_scale_range, 1e-4,
-                    1e4, err);
+    return OP_RANGE(jitter->scale, given, scale_range, 1e-4, 1e4, err);
 }
 
 static int apply_jitter(const void *op, struct canvas *canvas, struct draws *draws,
@@ -34,7 +33,7 @@ static int apply_jitter(const void *op, struct canvas *canvas, struct draws *dra
     /* torchvision holds the first number of target_size against the width. */
     double fit =
         fmin((double)jitter->target.width / in.height, (double)jitter->target.height / in.width);
-    float ratio = (float)fit * (float)draw_uniform(draws, jitter->scale[0], jitter->scale[1]);
+    float ratio = (float)fit * (float)draw_within(draws, jitter->scale);
     return canvas_resize(canvas, (int64_t)((float)in.width * ratio),
                          (int64_t)((float)in.height * ratio), jitter->resampling, err);
 }

@@ -245,13 +245,13 @@ static double draw_shift(const struct affine *affine, const double range[2], int
 {
     if (affine->shift_in_pixels)
         return (double)draw_between(draws, (int64_t)range[0], (int64_t)range[1]);
-    return trunc(draw_uniform(draws, range[0], range[1]) * side);
+    return trunc(draw_within(draws, range) * side);
 }
 
 static double draw_scale(const struct affine *affine, const double range[2], struct draws *draws)
 {
     if (!affine->balanced_scale)
-        return draw_uniform(draws, range[0], range[1]);
+        return draw_within(draws, range);
     bool shrinks = range[0]<1, grows = range[1]> 1;
     if (shrinks && grows)
         grows = draw_below(draws, 2);
@@ -267,13 +267,13 @@ static int apply_affine(const void *op, struct canvas *canvas, struct draws *dra
     struct pose pose;
     pose.shift.x = draw_shift(affine, affine->shift[0], canvas_size(canvas).width, draws);
     pose.shift.y = draw_shift(affine, affine->shift[1], canvas_size(canvas).height, draws);
-    pose.shear.x = -draw_uniform(draws, affine->shear[0][0], affine->shear[0][1]);
-    pose.shear.y = -draw_uniform(draws, affine->shear[1][0], affine->shear[1][1]);
+    pose.shear.x = -draw_within(draws, affine->shear[0]);
+    pose.shear.y = -draw_within(draws, affine->shear[1]);
     pose.scale.x = draw_scale(affine, affine->scale[0], draws);
     pose.scale.y = draw_scale(affine, affine->scale[1], draws);
     if (affine->keep_ratio)
         pose.scale.y = pose.scale.x;
-    pose.angle = draw_uniform(draws, affine->angle[0], affine->angle[1]);
+    pose.angle = draw_within(draws, affine->angle);
     return warp(affine, canvas, &pose, err);
 }
 
@@ -321,8 +321,7 @@ static int apply_rotate(const void *op, struct canvas *canvas, struct draws *dra
                         struct error *err)
 {
     const struct affine *affine = op;
-    struct pose pose = {.scale = {1, 1},
-                        .angle = draw_uniform(draws, affine->angle[0], affine->angle[1])};
+    struct pose pose = {.scale = {1, 1}, .angle = draw_within(draws, affine->angle)};
     if (warp(affine, canvas, &pose, err) < 0)
         return -1;
     if (affine->crop_border)

@@ -25,10 +25,10 @@ static int prepare_hsv(void *op, const void *message, struct outlook *outlook, s
     *step = (struct hue_saturation_value){
         .hue_shift_limit = {-20, 20}, .sat_shift_limit = {-30, 30}, .val_shift_limit = {-20, 20}};
     spaces_dsp_init(&step->dsp, outlook->planning->cpu);
-    if (READ_RANGE(step, given, hue_shift_limit, -MAX_FACTOR, MAX_FACTOR, err) < 0 ||
-        READ_RANGE(step, given, sat_shift_limit, -MAX_FACTOR, MAX_FACTOR, err) < 0)
+    if (OP_RANGE(step->hue_shift_limit, given, hue_shift_limit, -MAX_FACTOR, MAX_FACTOR, err) < 0 ||
+        OP_RANGE(step->sat_shift_limit, given, sat_shift_limit, -MAX_FACTOR, MAX_FACTOR, err) < 0)
         return -1;
-    return READ_RANGE(step, given, val_shift_limit, -MAX_FACTOR, MAX_FACTOR, err);
+    return OP_RANGE(step->val_shift_limit, given, val_shift_limit, -MAX_FACTOR, MAX_FACTOR, err);
 }
 
 static int apply_hsv(const void *op, struct canvas *canvas, struct draws *draws, struct error *err)
@@ -44,7 +44,7 @@ static int apply_hsv(const void *op, struct canvas *canvas, struct draws *draws,
         return -1;
     struct hsv_shift shift = {hue_steps(hue), within((int)saturation, -255, 255),
                               within((int)value, -255, 255)};
-    step->dsp.shift_hsv(pixels.data, area_of(&pixels), shift);
+    step->dsp.shift_hsv(pixels.data, planes_area(&pixels), shift);
     return 0;
 }
 
@@ -75,17 +75,17 @@ static int prepare_jitter(void *op, const void *message, struct outlook *outlook
                                     .hue = {-0.5, 0.5}};
     adjuster_init(&jitter->adjuster, outlook, false);
     spaces_dsp_init(&jitter->dsp, outlook->planning->cpu);
-    if (READ_RANGE(jitter, given, brightness, 0, MAX_FACTOR, err) < 0 ||
-        READ_RANGE(jitter, given, contrast, 0, MAX_FACTOR, err) < 0 ||
-        READ_RANGE(jitter, given, saturation, 0, MAX_FACTOR, err) < 0)
+    if (OP_RANGE(jitter->brightness, given, brightness, 0, MAX_FACTOR, err) < 0 ||
+        OP_RANGE(jitter->contrast, given, contrast, 0, MAX_FACTOR, err) < 0 ||
+        OP_RANGE(jitter->saturation, given, saturation, 0, MAX_FACTOR, err) < 0)
         return -1;
-    return READ_RANGE(jitter, given, hue, -MAX_FACTOR, MAX_FACTOR, err);
+    return OP_RANGE(jitter->hue, given, hue, -MAX_FACTOR, MAX_FACTOR, err);
 }
 
 static double mean_gray(const struct color_jitter *jitter, const struct planes *pixels)
 {
     _Alignas(64) uint8_t grays[CHUNK];
-    uint64_t sum = 0, area = area_of(pixels);
+    uint64_t sum = 0, area = planes_area(pixels);
     for (size_t start = 0; start < area; start += CHUNK) {
         size_t count = MIN(area - start, CHUNK);
         jitter->dsp.gray(PLANES_FROM(pixels->data, start), grays, count);
@@ -110,9 +110,9 @@ static int jitter_part(const struct color_jitter *jitter, struct canvas *canvas,
                                amount == 0 ? floor(mean + 0.5) : mean * (1 - amount), err);
     }
     if (part == SATURATION)
-        jitter->dsp.saturate(pixels.data, area_of(&pixels), (float)amount, (float)(1 - amount));
+        jitter->dsp.saturate(pixels.data, planes_area(&pixels), (float)amount, (float)(1 - amount));
     else
-        jitter->dsp.shift_hsv(pixels.data, area_of(&pixels),
+        jitter->dsp.shift_hsv(pixels.data, planes_area(&pixels),
                               (struct hsv_shift){.hue = hue_steps(HUES * amount)});
     return 0;
 }
@@ -170,7 +170,7 @@ static int apply_gray(const void *op, struct canvas *canvas, struct draws *draws
         return 0;
     if (canvas_pixels(canvas, &pixels, err) < 0)
         return -1;
-    size_t area = area_of(&pixels);
+    size_t area = planes_area(&pixels);
     if (step->method == ALBUMENTATIONS__TO_GRAY__METHOD__WEIGHTED_AVERAGE)
         step->dsp.gray(pixels.data, pixels.data[0], area);
     else if (step->method == ALBUMENTATIONS__TO_GRAY__METHOD__FROM_LAB)

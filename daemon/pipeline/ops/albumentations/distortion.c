@@ -170,8 +170,7 @@ static int prepare_grid(void *op, const void *message, struct outlook *outlook, 
                                 .steps = given->steps_case ? given->num_steps : 5,
                                 .normalized = !given->normalizing_case || given->normalized};
     if (op_within("num_steps", grid->steps, 1, MAX_GRID_STEPS, err) < 0 ||
-        op_range(grid->limit, "distort_limit", given->distort_limit, given->n_distort_limit, -1, 1,
-                 err) < 0)
+        OP_RANGE(grid->limit, given, distort_limit, -1, 1, err) < 0)
         return -1;
     return read_remapping(grid, given->interpolation, given->outside, outlook, err);
 }
@@ -182,7 +181,7 @@ static void draw_places(const struct distortion *grid, int side, struct draws *d
     int cell = MAX(side / grid->steps, 1), last = MIN(MAX(side - grid->steps * cell, 0), cell);
     double stretches[MAX_GRID_STEPS + 1], total = 0, start = 0;
     for (int i = 0; i <= grid->steps; i++) {
-        stretches[i] = 1 + draw_uniform(draws, grid->limit[0], grid->limit[1]);
+        stretches[i] = 1 + draw_within(draws, grid->limit);
         if (grid->normalized && i == grid->steps)
             stretches[i] *= (double)last / cell;
         total += i * cell < side ? stretches[i] : 0;
@@ -229,8 +228,7 @@ static int prepare_lens(void *op, const void *message, struct outlook *outlook, 
     *lens = (struct distortion){.limit = {-0.05, 0.05},
                                 .direct_keypoints = given->keypoint_remapping_method,
                                 .fisheye = given->mode};
-    if (op_range(lens->limit, "distort_limit", given->distort_limit, given->n_distort_limit,
-                 -LARGEST_PARAMETER, LARGEST_PARAMETER, err) < 0)
+    if (OP_RANGE(lens->limit, given, distort_limit, -LARGEST_PARAMETER, LARGEST_PARAMETER, err) < 0)
         return -1;
     return read_remapping(lens, given->interpolation, given->outside, outlook, err);
 }
@@ -253,7 +251,7 @@ static void find_lens_row(const struct map *map, int y, enum cv_filter filter)
 static int apply_lens(const void *op, struct canvas *canvas, struct draws *draws, struct error *err)
 {
     const struct distortion *lens = op;
-    double k = (float)draw_uniform(draws, lens->limit[0], lens->limit[1]);
+    double k = (float)draw_within(draws, lens->limit);
     double width = canvas_size(canvas).width, height = canvas_size(canvas).height;
     struct distortion_map map = {.map.find_row = find_lens_row, .k1 = k};
     if (lens->fisheye) {

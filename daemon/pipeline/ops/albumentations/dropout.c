@@ -16,11 +16,13 @@ struct dropout {
     struct border border;
     bool gray;
 
-    double count[2], height[2], width[2];
+    int count[2];
+    double height[2], width[2];
 
-    double ratio, unit[2];
+    double ratio;
     bool random_offset;
-    int32_t cells[2], shift[2]; /* rows and columns; across and down */
+    int unit[2];
+    int cells[2], shift[2]; /* rows and columns; across and down */
 };
 
 static int read_fill(struct dropout *dropout, Albumentations__HoleFill hole_fill,
@@ -90,12 +92,10 @@ static int prepare_coarse(void *op, const void *message, struct outlook *outlook
     struct dropout *dropout = op;
     const Albumentations__CoarseDropout *given = message;
     *dropout = (struct dropout){.count = {1, 2}, .height = {0.1, 0.2}, .width = {0.1, 0.2}};
-    if (op_range(dropout->count, "num_holes_range", given->num_holes_range,
-                 given->n_num_holes_range, 1, MAX_HOLES, err) < 0 ||
-        op_range(dropout->height, "hole_height_range", given->hole_height_range,
-                 given->n_hole_height_range, 0, LARGEST_PARAMETER, err) < 0 ||
-        op_range(dropout->width, "hole_width_range", given->hole_width_range,
-                 given->n_hole_width_range, 0, LARGEST_PARAMETER, err) < 0)
+    if (op_whole_range(dropout->count, "num_holes_range", given->num_holes_range,
+                       given->n_num_holes_range, 1, MAX_HOLES, err) < 0 ||
+        OP_RANGE(dropout->height, given, hole_height_range, 0, LARGEST_PARAMETER, err) < 0 ||
+        OP_RANGE(dropout->width, given, hole_width_range, 0, LARGEST_PARAMETER, err) < 0)
         return -1;
     return read_fill(dropout, given->hole_fill, given->outside, outlook, err);
 }
@@ -105,7 +105,7 @@ static int draw_side(const struct dropout *dropout, const double range[2], int s
 {
     if (dropout->height[1] >= 1)
         return (int)draw_between(draws, (int)MIN(range[0], side), (int)MIN(range[1], side));
-    double share = draw_uniform(draws, range[0], range[1]);
+    double share = draw_within(draws, range);
     return (int)(side * MIN(share, 1));
 }
 
@@ -114,7 +114,7 @@ static int apply_coarse(const void *op, struct canvas *canvas, struct draws *dra
 {
     const struct dropout *dropout = op;
     struct size size = canvas_size(canvas);
-    size_t count = draw_between(draws, (int)dropout->count[0], (int)dropout->count[1]);
+    size_t count = draw_between(draws, dropout->count[0], dropout->count[1]);
     struct rect *holes = arena_alloc(canvas->arena, count * sizeof(*holes), err);
     if (!holes)
         return -1;
@@ -129,17 +129,6 @@ static int apply_coarse(const void *op, struct canvas *canvas, struct draws *dra
     return make_holes(dropout, canvas, holes, count, draws, err);
 }
 
-static int read_pair(int32_t pair[2], const char *name, const int32_t *values, size_t count,
-                     int least, struct error *err)
-{
-    if (count && count != 2)
-        return error_set(err, ERROR_ARGUMENT, "%s must be two numbers, not %zu", name, count);
-    for (size_t i = 0; i < count; i++)
-        if (op_within(name, pair[i] = values[i], least, MAX_SIDE, err) < 0)
-            return -1;
-    return 0;
-}
-
 static int prepare_grid(void *op, const void *message, struct outlook *outlook, struct error *err)
 {
     struct dropout *dropout = op;
@@ -147,11 +136,12 @@ static int prepare_grid(void *op, const void *message, struct outlook *outlook, 
     dropout->ratio = given->share_case ? given->ratio : 0.5;
     dropout->random_offset = !given->offset_case || given->random_offset;
     if (op_within("ratio", dropout->ratio, 0, 1, err) < 0 ||
-        op_range(dropout->unit, "unit_size_range", given->unit_size_range, given->n_unit_size_range,
-                 2, MAX_SIDE, err) < 0 ||
-        read_pair(dropout->cells, "holes_number_xy", given->holes_number_xy,
-                  given->n_holes_number_xy, 1, err) < 0 ||
-        read_pair(dropout->shift, "shift_xy", given->shift_xy, given->n_shift_xy, 0, err) < 0)
+        op_whole_range(dropout->unit, "unit_size_range", given->unit_size_range,
+                       given->n_unit_size_range, 2, MAX_SIDE, err) < 0 ||
+        op_pair(dropout->cells, "holes_number_xy", given->holes_number_xy, given->n_holes_number_xy,
+                1, MAX_SIDE, err) < 0 ||
+        op_pair(dropout->shift, "shift_xy", given->shift_xy, given->n_shift_xy, 0, MAX_SIDE, err) <
+            0)
         return -1;
     return read_fill(dropout, given->hole_fill, given->outside, outlook, err);
 }
@@ -194,9 +184,9 @@ static int apply_grid(const void *op, struct canvas *canvas, struct draws *draws
     const struct dropout *dropout = op;
     struct cells rows = {.side = canvas_size(canvas).height};
     struct cells columns = {.side = canvas_size(canvas).width};
-    int unit = (int)dropout->unit[0];
+    int unit = dropout->unit[0];
     if (unit && !dropout->cells[0])
-        unit += (int)draw_below(draws, (int)dropout->unit[1] - unit);
+        unit += (int)draw_below(draws, dropout->unit[1] - unit);
     if (split(&rows, dropout->cells[0], unit, canvas->arena, draws, err) < 0 ||
         split(&columns, dropout->cells[1], unit, canvas->arena, draws, err) < 0)
         return -1;

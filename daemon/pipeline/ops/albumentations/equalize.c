@@ -15,15 +15,12 @@ static int prepare_clahe(void *op, const void *message, struct outlook *outlook,
     struct adaptive *step = op;
     const Albumentations__CLAHE *given = message;
     *step = (struct adaptive){.clip_limit = {1, 4}, .grid = {8, 8}, .gray = outlook->gray};
-    if (given->n_tile_grid_size != 0 && given->n_tile_grid_size != 2)
-        return error_set(err, ERROR_ARGUMENT, "tile_grid_size must be (across, down)");
-    for (size_t i = 0; i < given->n_tile_grid_size; i++)
-        if (op_within("tile_grid_size", step->grid[i] = given->tile_grid_size[i], 1,
-                      CLAHE_MAX_TILES, err) < 0)
-            return -1;
+    if (op_pair(step->grid, "tile_grid_size", given->tile_grid_size, given->n_tile_grid_size, 1,
+                CLAHE_MAX_TILES, err) < 0)
+        return -1;
     spaces_dsp_init(&step->dsp, outlook->planning->cpu);
     lab_tables_init(&step->lab);
-    return READ_RANGE(step, given, clip_limit, 1, MAX_FACTOR, err);
+    return OP_RANGE(step->clip_limit, given, clip_limit, 1, MAX_FACTOR, err);
 }
 
 static int apply_clahe(const void *op, struct canvas *canvas, struct draws *draws,
@@ -39,12 +36,12 @@ static int apply_clahe(const void *op, struct canvas *canvas, struct draws *draw
     if (!scratch)
         return -1;
     if (!step->gray)
-        step->dsp.to_lab(pixels.data, area_of(&pixels), &step->lab);
+        step->dsp.to_lab(pixels.data, planes_area(&pixels), &step->lab);
     clahe_apply(&step->dsp, &clahe, pixels.data[0], pixels.width, pixels.height, scratch);
     if (step->gray)
         repeat_first_plane(&pixels, 1);
     else
-        step->dsp.from_lab(pixels.data, area_of(&pixels), &step->lab);
+        step->dsp.from_lab(pixels.data, planes_area(&pixels), &step->lab);
     arena_rewind(canvas->arena, mark);
     return 0;
 }
@@ -112,7 +109,7 @@ static int apply_equalize(const void *op, struct canvas *canvas, struct draws *d
     struct planes pixels;
     if (canvas_pixels(canvas, &pixels, err) < 0)
         return -1;
-    size_t area = area_of(&pixels);
+    size_t area = planes_area(&pixels);
     if (step->by_luma)
         step->spaces.to_ycc(pixels.data, area);
     for (int c = 0; c < (step->gray || step->by_luma ? 1 : 3); c++) {

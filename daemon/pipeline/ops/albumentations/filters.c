@@ -62,7 +62,7 @@ static int prepare_odd_sides(struct filter_step *step, const int32_t *values, si
 {
     *step = (struct filter_step){.sides = {3, 7}};
     filter_init(step, outlook);
-    if (read_whole_range(step->sides, "blur_limit", values, count, 3, MAX_WINDOW, err) < 0)
+    if (op_whole_range(step->sides, "blur_limit", values, count, 3, MAX_WINDOW, err) < 0)
         return -1;
     if (step->sides[0] % 2 == 0 || step->sides[1] % 2 == 0)
         return error_set(err, ERROR_ARGUMENT, "both ends of blur_limit must be odd");
@@ -122,9 +122,9 @@ static int prepare_motion(void *op, const void *message, struct outlook *outlook
                                  .shifts = !given->shift_case || given->allow_shifted};
     if (prepare_odd_sides(&blur->filter, given->blur_limit, given->n_blur_limit, outlook, err) <
             0 ||
-        READ_RANGE(blur, given, angle_range, 0, 360, err) < 0)
+        OP_RANGE(blur->angle_range, given, angle_range, 0, 360, err) < 0)
         return -1;
-    return READ_RANGE(blur, given, direction_range, -1, 1, err);
+    return OP_RANGE(blur->direction_range, given, direction_range, -1, 1, err);
 }
 
 static int compare_places(const void *first, const void *second)
@@ -199,11 +199,11 @@ static int prepare_gaussian(void *op, const void *message, struct outlook *outlo
     const Albumentations__GaussianBlur *given = message;
     *blur = (struct gaussian_blur){.sigma_limit = {0.5, 3}};
     filter_init(&blur->filter, outlook);
-    if (read_whole_range(blur->filter.sides, "blur_limit", given->blur_limit, given->n_blur_limit,
-                         0, MAX_WINDOW, err) < 0)
+    if (op_whole_range(blur->filter.sides, "blur_limit", given->blur_limit, given->n_blur_limit, 0,
+                       MAX_WINDOW, err) < 0)
         return -1;
-    return READ_RANGE(blur, given, sigma_limit, 0, blur->filter.sides[0] ? MAX_FACTOR : MAX_SIGMA,
-                      err);
+    return OP_RANGE(blur->sigma_limit, given, sigma_limit, 0,
+                    blur->filter.sides[0] ? MAX_FACTOR : MAX_SIGMA, err);
 }
 
 static int apply_gaussian(const void *op, struct canvas *canvas, struct draws *draws,
@@ -260,8 +260,8 @@ static int prepare_sharpen(void *op, const void *message, struct outlook *outloo
     filter_init(&step->filter, outlook);
     int size = given->window_case ? given->kernel_size : 5;
     double sigma = given->deviation_case ? given->sigma : 1;
-    if (READ_RANGE(step, given, alpha, 0, 1, err) < 0 ||
-        READ_RANGE(step, given, lightness, 0, MAX_FACTOR, err) < 0 ||
+    if (OP_RANGE(step->alpha, given, alpha, 0, 1, err) < 0 ||
+        OP_RANGE(step->lightness, given, lightness, 0, MAX_FACTOR, err) < 0 ||
         op_within("kernel_size", size, 3, MAX_WINDOW, err) < 0 ||
         op_within("sigma", sigma, LEAST_SIGMA, MAX_FACTOR, err) < 0)
         return -1;

@@ -27,8 +27,8 @@ static int prepare(void *op, const void *message, struct outlook *outlook, struc
                                                ALBUMENTATIONS__IMAGE_COMPRESSION__TYPE__WEBP};
     jpeg_trip_init(&step->jpeg, outlook, true);
     spaces_dsp_init(&step->dsp, outlook->planning->cpu);
-    return read_whole_range(step->qualities, "quality_range", given->quality_range,
-                            given->n_quality_range, 1, 100, err);
+    return op_whole_range(step->qualities, "quality_range", given->quality_range,
+                          given->n_quality_range, 1, 100, err);
 }
 
 /* Takes interleaved RGB, and leaves RGBX in its place. Returns false if libwebp fails. */
@@ -46,7 +46,7 @@ static bool code_as_webp(uint8_t *packed, struct size size, int quality)
 /* The kernel may write past a run's end, which in packed planes is the next plane's start. */
 static void split_exactly(const struct dsp *dsp, const uint8_t *rgbx, const struct planes *pixels)
 {
-    size_t area = area_of(pixels), bulk = area - MIN(area, ROW_SLACK);
+    size_t area = planes_area(pixels), bulk = area - MIN(area, ROW_SLACK);
     if (bulk)
         dsp->split_rgbx(rgbx, (int)bulk, pixels->data[0], pixels->data[1], pixels->data[2]);
     for (size_t i = bulk; i < area; i++)
@@ -65,7 +65,7 @@ static int through_webp(const struct image_compression *step, struct canvas *can
                          size.width, size.height, WEBP_MAX_DIMENSION);
     if (canvas_pixels(canvas, &pixels, err) < 0)
         return -1;
-    size_t area = area_of(&pixels);
+    size_t area = planes_area(&pixels);
     struct store interleaved;
     store_init(&interleaved, PIXEL_UINT8, LAYOUT_NHWC, NULL, false);
     struct arena_mark mark = canvas->arena->top;

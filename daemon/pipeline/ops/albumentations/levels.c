@@ -23,9 +23,9 @@ static int prepare_brightness(void *op, const void *message, struct outlook *out
                                                    given->brightness_by_max,
                                          .safe = given->ensure_safe_range};
     adjuster_init(&step->adjuster, outlook, false);
-    if (READ_RANGE(step, given, brightness_limit, -MAX_FACTOR, MAX_FACTOR, err) < 0)
+    if (OP_RANGE(step->brightness_limit, given, brightness_limit, -MAX_FACTOR, MAX_FACTOR, err) < 0)
         return -1;
-    return READ_RANGE(step, given, contrast_limit, -MAX_FACTOR, MAX_FACTOR, err);
+    return OP_RANGE(step->contrast_limit, given, contrast_limit, -MAX_FACTOR, MAX_FACTOR, err);
 }
 
 static int apply_brightness(const void *op, struct canvas *canvas, struct draws *draws,
@@ -35,7 +35,7 @@ static int apply_brightness(const void *op, struct canvas *canvas, struct draws 
     struct planes pixels;
     if (canvas_pixels(canvas, &pixels, err) < 0)
         return -1;
-    size_t count = 3 * area_of(&pixels);
+    size_t count = 3 * planes_area(&pixels);
     double factor = 1 + draw_within(draws, step->contrast_limit);
     double unit =
         step->by_max ? 255 : (double)step->adjuster.dsp.sum(pixels.data[0], count) / (double)count;
@@ -109,7 +109,7 @@ static int prepare_gamma(void *op, const void *message, struct outlook *outlook,
     adjuster_init(&step->adjuster, outlook, false);
     for (int level = 1; level < 256; level++)
         step->logs[level] = portable_log(level * (1.0 / 255));
-    return READ_RANGE(step, given, gamma_limit, 1, MAX_FACTOR, err);
+    return OP_RANGE(step->gamma_limit, given, gamma_limit, 1, MAX_FACTOR, err);
 }
 
 static int apply_gamma(const void *op, struct canvas *canvas, struct draws *draws,
@@ -142,7 +142,7 @@ static int prepare_solarize(void *op, const void *message, struct outlook *outlo
     const Albumentations__Solarize *given = message;
     *step = (struct solarize){.threshold_range = {0.5, 0.5}};
     adjuster_init(&step->adjuster, outlook, false);
-    return READ_RANGE(step, given, threshold_range, 0, 1, err);
+    return OP_RANGE(step->threshold_range, given, threshold_range, 0, 1, err);
 }
 
 static int apply_solarize(const void *op, struct canvas *canvas, struct draws *draws,
@@ -170,8 +170,8 @@ static int prepare_posterize(void *op, const void *message, struct outlook *outl
     adjuster_init(&step->adjuster, outlook, false);
     size_t each = given->n_num_bits / step->ranges;
     for (int c = 0; each && c < step->ranges; c++)
-        if (read_whole_range(step->bits[c], "num_bits", given->num_bits + c * each, each, 0, 8,
-                             err) < 0)
+        if (op_whole_range(step->bits[c], "num_bits", given->num_bits + c * each, each, 0, 8, err) <
+            0)
             return -1;
     return op_channel_count("num_bits", step->ranges, outlook, err);
 }
@@ -185,7 +185,7 @@ static int apply_posterize(const void *op, struct canvas *canvas, struct draws *
         return -1;
     for (int c = 0; c < step->ranges; c++) {
         int bits = (int)draw_between(draws, step->bits[c][0], step->bits[c][1]);
-        step->adjuster.dsp.fold(pixels.data[c], 3 / step->ranges * area_of(&pixels), 256,
+        step->adjuster.dsp.fold(pixels.data[c], 3 / step->ranges * planes_area(&pixels), 256,
                                 (uint8_t)(0xff00 >> bits));
     }
     return 0;

@@ -44,8 +44,8 @@ static int prepare_gauss(void *op, const void *message, struct outlook *outlook,
                                  .scale = given->scale_case ? given->noise_scale_factor : 1,
                                  .planes = shared ? 1 : 3};
     kernels_init(&step->dsp, outlook);
-    if (READ_RANGE(step, given, std_range, 0, 1, err) < 0 ||
-        READ_RANGE(step, given, mean_range, -1, 1, err) < 0)
+    if (OP_RANGE(step->std_range, given, std_range, 0, 1, err) < 0 ||
+        OP_RANGE(step->mean_range, given, mean_range, -1, 1, err) < 0)
         return -1;
     return op_within("noise_scale_factor", step->scale, 0, 1, err);
 }
@@ -61,7 +61,7 @@ static void add_run(const struct grain *grain, int plane, size_t start, size_t c
 static void add_fine(const struct grain *grain)
 {
     _Alignas(64) float noise[CHUNK];
-    size_t area = area_of(&grain->pixels);
+    size_t area = planes_area(&grain->pixels);
     for (int plane = 0; plane < grain->step->planes; plane++) {
         for (size_t start = 0; start < area; start += CHUNK) {
             size_t count = MIN(area - start, CHUNK);
@@ -130,17 +130,17 @@ static int prepare_iso(void *op, const void *message, struct outlook *outlook, s
         return error_set(err, ERROR_ARGUMENT, "it is for colour, and the images are grey");
     *step = (struct sensor_noise){.color_shift = {0.01, 0.05}, .intensity = {0.1, 0.5}};
     kernels_init(&step->dsp, outlook);
-    if (READ_RANGE(step, given, color_shift, 0, 1, err) < 0)
+    if (OP_RANGE(step->color_shift, given, color_shift, 0, 1, err) < 0)
         return -1;
-    return READ_RANGE(step, given, intensity, 0, MAX_INTENSITY, err);
+    return OP_RANGE(step->intensity, given, intensity, 0, MAX_INTENSITY, err);
 }
 
 /* On a scale of 0 to 1, so at most a half. */
 static double lightness_deviation(const struct spaces_dsp *dsp, const struct planes *pixels)
 {
     uint64_t moments[2] = {0, 0};
-    dsp->lightness_moments(pixels->data, area_of(pixels), moments);
-    double area = (double)area_of(pixels), mean = (double)moments[0] / area;
+    dsp->lightness_moments(pixels->data, planes_area(pixels), moments);
+    double area = (double)planes_area(pixels), mean = (double)moments[0] / area;
     return sqrt(fmax((double)moments[1] / area - mean * mean, 0)) / 510;
 }
 
@@ -169,7 +169,7 @@ static int apply_iso(const void *op, struct canvas *canvas, struct draws *draws,
                               .lift = (float)intensity};
     fill_thresholds(noise.thresholds, lightness_deviation(&step->dsp.pixels, &pixels) * intensity);
     _Alignas(64) float normal[CHUNK], uniform[CHUNK];
-    for (size_t start = 0, area = area_of(&pixels); start < area; start += CHUNK) {
+    for (size_t start = 0, area = planes_area(&pixels); start < area; start += CHUNK) {
         size_t count = MIN(area - start, CHUNK);
         step->dsp.fields.normal(hue_key, start, count, normal);
         step->dsp.fields.uniform(light_key, start, count, uniform);

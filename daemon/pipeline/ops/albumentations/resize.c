@@ -232,8 +232,7 @@ static int prepare_scale(void *op, const void *message, struct outlook *outlook,
     resize->factors[0] = -0.1;
     resize->factors[1] = 0.1;
     outlook_resize(outlook, (struct size){0});
-    if (op_range(resize->factors, "scale_limit", given->scale_limit, given->n_scale_limit, -1,
-                 LARGEST_PARAMETER, err) < 0)
+    if (OP_RANGE(resize->factors, given, scale_limit, -1, LARGEST_PARAMETER, err) < 0)
         return -1;
     return read_resampling(resize, given->resampling, outlook, err);
 }
@@ -242,7 +241,7 @@ static int apply_scale(const void *op, struct canvas *canvas, struct draws *draw
                        struct error *err)
 {
     const struct resize *resize = op;
-    double factor = draw_uniform(draws, resize->factors[0], resize->factors[1]) + 1;
+    double factor = draw_within(draws, resize->factors) + 1;
     struct size from = canvas_size(canvas);
     struct size to = {side_of(from.width * factor), side_of(from.height * factor)};
     return resize_to(resize, canvas, to, (struct point){factor, factor}, err);
@@ -257,8 +256,7 @@ static int prepare_downscale(void *op, const void *message, struct outlook *outl
     resize->shrinking_filter = read_filter(given->downscale, CV_NEAREST);
     resize->filter = read_filter(given->upscale, CV_NEAREST);
     resize->factors[0] = resize->factors[1] = 0.25;
-    return op_range(resize->factors, "scale_range", given->scale_range, given->n_scale_range, 0, 1,
-                    err);
+    return OP_RANGE(resize->factors, given, scale_range, 0, 1, err);
 }
 
 /* The factor itself places the taps, and not the ratio of the sides that it is rounded to. */
@@ -272,7 +270,7 @@ static int apply_downscale(const void *op, struct canvas *canvas, struct draws *
                            struct error *err)
 {
     const struct resize *resize = op;
-    double factor = draw_uniform(draws, resize->factors[0], resize->factors[1]);
+    double factor = draw_within(draws, resize->factors);
     struct size size = canvas_size(canvas);
     struct cv_scaling down = {shrunk(size.width, factor), shrunk(size.height, factor),
                               resize->shrinking_filter};

@@ -38,7 +38,7 @@ static int open_runs(const struct adjuster *adjuster, struct canvas *canvas, str
     if (canvas_pixels(canvas, &pixels, err) < 0)
         return -1;
     *runs = (struct runs){{pixels.data[0], pixels.data[1], pixels.data[2]},
-                          (size_t)pixels.width * pixels.height,
+                          planes_area(&pixels),
                           adjuster->gray ? 1 : 3};
     return 0;
 }

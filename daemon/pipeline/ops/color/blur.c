@@ -34,8 +34,7 @@ static int begin(struct blurring *work, const struct blurrer *blurrer, struct ca
 static int finish(const struct blurring *work, struct canvas *canvas)
 {
     arena_rewind(canvas->arena, work->mark);
-    for (int c = work->in.channels; c < 3; c++)
-        memcpy(work->out.data[c], work->out.data[0], (size_t)work->out.width * work->out.height);
+    repeat_first_plane(&work->out, work->in.channels);
     canvas_replace(canvas, &work->out);
     return 0;
 }
@@ -66,15 +65,14 @@ static int prepare_pillow(void *op, const void *message, struct outlook *outlook
     const Pb__PillowBlur *given = message;
     *blur = (struct blur){.deviation = {0.1, 2}};
     blurrer_init(&blur->blurrer, outlook);
-    return op_range(blur->deviation, "radius", given->radius, given->n_radius, 0, BOX_BLUR_LARGEST,
-                    err);
+    return OP_RANGE(blur->deviation, given, radius, 0, BOX_BLUR_LARGEST, err);
 }
 
 static int apply_pillow(const void *op, struct canvas *canvas, struct draws *draws,
                         struct error *err)
 {
     const struct blur *blur = op;
-    double radius = draw_uniform(draws, blur->deviation[0], blur->deviation[1]);
+    double radius = draw_within(draws, blur->deviation);
     return blur_as_pillow(&blur->blurrer, canvas, radius, err);
 }
 
@@ -93,8 +91,7 @@ static int prepare_gaussian(void *op, const void *message, struct outlook *outlo
             return error_set(err, ERROR_ARGUMENT, "kernel_size must be odd and 1 to %d, not %d",
                              GAUSSIAN_LONGEST, size);
     }
-    return op_range(blur->deviation, "sigma", given->sigma, given->n_sigma, SMALLEST_SIGMA,
-                    LARGEST_SIGMA, err);
+    return OP_RANGE(blur->deviation, given, sigma, SMALLEST_SIGMA, LARGEST_SIGMA, err);
 }
 
 static int record_gaussian(struct canvas *canvas, const struct gaussian kernels[2],
@@ -113,7 +110,7 @@ static int apply_gaussian(const void *op, struct canvas *canvas, struct draws *d
                           struct error *err)
 {
     const struct blur *blur = op;
-    double sigma = draw_uniform(draws, blur->deviation[0], blur->deviation[1]);
+    double sigma = draw_within(draws, blur->deviation);
     struct gaussian kernels[2];
     for (int i = 0; i < 2; i++)
         gaussian_init(&kernels[i], blur->kernel_size[i], sigma);

@@ -75,7 +75,7 @@ static int apply_jitter(const void *op, struct canvas *canvas, struct draws *dra
     double factors[PROPERTIES];
     draw_permutation(draws, order, PROPERTIES);
     for (int i = 0; i < PROPERTIES; i++)
-        factors[i] = draw_uniform(draws, jitter->ranges[i][0], jitter->ranges[i][1]);
+        factors[i] = draw_within(draws, jitter->ranges[i]);
     return adjust_in_order(jitter, canvas, order, jitter->given, factors, err);
 }
 
@@ -115,7 +115,7 @@ static int apply_distort(const void *op, struct canvas *canvas, struct draws *dr
     double factors[PROPERTIES];
     for (int i = 0; i < PROPERTIES; i++) {
         wanted[i] = draw_chance(draws, jitter->p);
-        factors[i] = draw_uniform(draws, jitter->ranges[i][0], jitter->ranges[i][1]);
+        factors[i] = draw_within(draws, jitter->ranges[i]);
     }
     const int *order = draw_chance(draws, 0.5) ? early : late;
     if (adjust_in_order(jitter, canvas, order, wanted, factors, err) < 0)

@@ -28,8 +28,7 @@ int jpeg_trip_apply(const struct jpeg_trip *trip, struct canvas *canvas, int qua
         return -1;
     lossy_round_trip(&trip->dsp, &image, quality, scratch);
     arena_rewind(canvas->arena, mark);
-    for (int c = image.channels; c < 3; c++)
-        memcpy(pixels.data[c], pixels.data[0], (size_t)pixels.width * pixels.height);
+    repeat_first_plane(&pixels, image.channels);
     return 0;
 }
 

@@ -20,9 +20,8 @@ static int prepare(void *op, const void *message, struct outlook *outlook, struc
     *crop = (struct iou_crop){{0.3, 1}, {0.5, 2}, {0, 0.1, 0.3, 0.5, 0.7, 0.9, 1}, 7, 40};
     crop->trials = given->count_case ? given->trials : crop->trials;
     crop->option_count = given->n_sampler_options ?: crop->option_count;
-    if (op_range(crop->scale, "scale", given->scale, given->n_scale, 0, 1, err) < 0 ||
-        op_range(crop->ratio, "aspect_ratio", given->aspect_ratio, given->n_aspect_ratio, 0, 1e9,
-                 err) < 0 ||
+    if (OP_RANGE(crop->scale, given, scale, 0, 1, err) < 0 ||
+        OP_RANGE(crop->ratio, given, aspect_ratio, 0, 1e9, err) < 0 ||
         op_within("trials", crop->trials, 0, MAX_TRIALS, err) < 0 ||
         op_within("the number of sampler_options", (double)crop->option_count, 1, MAX_OPTIONS,
                   err) < 0)
@@ -55,8 +54,8 @@ static bool overlaps_enough(const struct objects *objects, struct box area, doub
 static bool draw_area(const struct iou_crop *crop, struct size size, struct draws *draws,
                       struct box *area)
 {
-    int width = (int)(size.width * draw_uniform(draws, crop->scale[0], crop->scale[1]));
-    int height = (int)(size.height * draw_uniform(draws, crop->scale[0], crop->scale[1]));
+    int width = (int)(size.width * draw_within(draws, crop->scale));
+    int height = (int)(size.height * draw_within(draws, crop->scale));
     if (width == 0 || height == 0 || (double)width / height < crop->ratio[0] ||
         (double)width / height > crop->ratio[1])
         return false;

@@ -31,11 +31,9 @@ static int prepare(void *op, const void *message, struct outlook *outlook, struc
         op_within("longest", keep->longest, 0, 1, err) < 0 ||
         op_within("random_scale_prob", keep->scale_p, 0, 1, err) < 0 ||
         op_within("random_aspect_prob", keep->aspect_p, 0, 1, err) < 0 ||
-        op_range(keep->scale, "random_scale_range", given->random_scale_range,
-                 given->n_random_scale_range, 1 / LARGEST, LARGEST, err) < 0)
+        OP_RANGE(keep->scale, given, random_scale_range, 1 / LARGEST, LARGEST, err) < 0)
         return -1;
-    return op_range(keep->aspect, "random_aspect_range", given->random_aspect_range,
-                    given->n_random_aspect_range, 1 / LARGEST, LARGEST, err);
+    return OP_RANGE(keep->aspect, given, random_aspect_range, 1 / LARGEST, LARGEST, err);
 }
 
 static int apply(const void *op, struct canvas *canvas, struct draws *draws, struct error *err)
@@ -47,7 +45,7 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
     double ratio = fmax(down, across) * keep->longest + fmin(down, across) * (1 - keep->longest);
     double scale = 1, stretch = 1;
     if (draw_chance(draws, keep->scale_p)) {
-        scale = draw_uniform(draws, keep->scale[0], keep->scale[1]);
+        scale = draw_within(draws, keep->scale);
         scale = keep->by_area ? 1 / sqrt(scale) : scale;
     }
     if (draw_chance(draws, keep->aspect_p))

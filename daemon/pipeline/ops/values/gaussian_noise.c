@@ -55,8 +55,8 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
         else
             step->stage.dsp.jitter_levels(pixels.data[0] + first, normals, count, step->jitter);
     }
-    for (int c = 1; c < pixels.channels && step->gray; c++)
-        memcpy(pixels.data[c], pixels.data[0], area);
+    if (step->gray && !step->on_values)
+        repeat_first_plane(&pixels, 1);
     return 0;
 }
 

@@ -108,8 +108,7 @@ static int prepare_timm(void *op, const void *message, struct outlook *outlook, 
         check_alpha("cutmix_alpha", mixup->cutmix_alpha, err) < 0 ||
         op_within("prob", mixup->p, 0, 1, err) < 0 ||
         op_within("switch_prob", mixup->switch_p, 0, 1, err) < 0 ||
-        op_range(mixup->sides, "cutmix_minmax", given->cutmix_minmax, given->n_cutmix_minmax, 0, 1,
-                 err) < 0)
+        OP_RANGE(mixup->sides, given, cutmix_minmax, 0, 1, err) < 0)
         return -1;
     if (mixup->p > 0 && mixup->mixup_alpha == 0 && mixup->cutmix_alpha == 0)
         return error_set(err, ERROR_ARGUMENT,

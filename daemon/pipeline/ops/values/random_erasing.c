@@ -66,8 +66,8 @@ static int prepare(void *op, const void *message, struct outlook *outlook, struc
     double ratio[2] = {0.3, 3.3};
     *erasing = (struct erasing){.scale = {0.02, 0.33}, .counts = {1, 1}};
     if (OP_PROBABILITY(&erasing->p, given, 0.5, err) < 0 ||
-        op_range(erasing->scale, "scale", given->scale, given->n_scale, 0, 1, err) < 0 ||
-        op_range(ratio, "ratio", given->ratio, given->n_ratio, 1 / LARGEST, LARGEST, err) < 0 ||
+        OP_RANGE(erasing->scale, given, scale, 0, 1, err) < 0 ||
+        OP_RANGE(ratio, given, ratio, 1 / LARGEST, LARGEST, err) < 0 ||
         read_value(erasing, given, outlook, err) < 0)
         return -1;
     prepare_rest(erasing, ratio, outlook);
@@ -88,8 +88,8 @@ static int prepare_timm(void *op, const void *message, struct outlook *outlook, 
     erasing->counts[0] = given->least_case ? given->min_count : 1;
     erasing->counts[1] = given->max_count ?: erasing->counts[0];
     if (OP_PROBABILITY(&erasing->p, given, 0.5, err) < 0 ||
-        op_range(erasing->scale, "area", given->area, given->n_area, 0, LARGEST, err) < 0 ||
-        op_range(ratio, "aspect", given->aspect, given->n_aspect, 1 / LARGEST, LARGEST, err) < 0 ||
+        OP_RANGE(erasing->scale, given, area, 0, LARGEST, err) < 0 ||
+        OP_RANGE(ratio, given, aspect, 1 / LARGEST, LARGEST, err) < 0 ||
         op_within("min_count", erasing->counts[0], 0, MAX_BOXES, err) < 0 ||
         op_within("max_count", erasing->counts[1], erasing->counts[0], MAX_BOXES, err) < 0)
         return -1;
@@ -104,10 +104,9 @@ static bool draw_box(const struct erasing *erasing, struct size in, int shares, 
                      struct rect *box)
 {
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-        double pixels = draw_uniform(draws, erasing->scale[0], erasing->scale[1]) *
-                        ((double)in.width * in.height) / shares;
-        double tallness =
-            portable_exp(draw_uniform(draws, erasing->log_ratio[0], erasing->log_ratio[1]));
+        double pixels =
+            draw_within(draws, erasing->scale) * ((double)in.width * in.height) / shares;
+        double tallness = portable_exp(draw_within(draws, erasing->log_ratio));
         double height = rint(sqrt(pixels * tallness)), width = rint(sqrt(pixels / tallness));
         if (height < in.height && width < in.width) {
             *box = (struct rect){.width = (int)width, .height = (int)height};

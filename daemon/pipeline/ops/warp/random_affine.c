@@ -38,10 +38,8 @@ static int prepare(void *op, const void *message, struct outlook *outlook, struc
     affine->scale[0] = affine->scale[1] = 1;
     affine->warper.fills_masks = given->masks_case;
     affine->warper.mask_fill = given->mask_fill;
-    if (op_range(affine->degrees, "degrees", given->degrees, given->n_degrees, -MAX_DEGREES,
-                 MAX_DEGREES, err) < 0 ||
-        op_range(affine->scale, "scale", given->scale, given->n_scale, 1 / MAX_SCALE, MAX_SCALE,
-                 err) < 0 ||
+    if (OP_RANGE(affine->degrees, given, degrees, -MAX_DEGREES, MAX_DEGREES, err) < 0 ||
+        OP_RANGE(affine->scale, given, scale, 1 / MAX_SCALE, MAX_SCALE, err) < 0 ||
         read_translate(affine->translate, given, err) < 0 ||
         read_shear(affine->shear, given, err) < 0 ||
         read_center(&affine->center, given->center, given->n_center, err) < 0)
@@ -53,15 +51,15 @@ static int apply(const void *op, struct canvas *canvas, struct draws *draws, str
 {
     const struct random_affine *affine = op;
     int sides[] = {canvas_size(canvas).width, canvas_size(canvas).height};
-    struct affinity drawn = {.angle = draw_uniform(draws, affine->degrees[0], affine->degrees[1])};
+    struct affinity drawn = {.angle = draw_within(draws, affine->degrees)};
     for (int axis = 0; axis < 2; axis++) {
         double most = affine->translate[axis] * sides[axis];
         drawn.translate[axis] = rint(draw_uniform(draws, -most, most));
         drawn.center[axis] = affine->center.given ? affine->center.at[axis] : sides[axis] * 0.5;
     }
-    drawn.scale = draw_uniform(draws, affine->scale[0], affine->scale[1]);
+    drawn.scale = draw_within(draws, affine->scale);
     for (int axis = 0; axis < 2; axis++)
-        drawn.shear[axis] = draw_uniform(draws, affine->shear[axis][0], affine->shear[axis][1]);
+        drawn.shear[axis] = draw_within(draws, affine->shear[axis]);
     return warper_project(&affine->warper, canvas, projection_of_affinity(&drawn), err);
 }
 

@@ -18,8 +18,7 @@ static int prepare(void *op, const void *message, struct outlook *outlook, struc
     rotation->expand = given->expand;
     if (rotation->expand)
         outlook_resize(outlook, (struct size){0});
-    if (op_range(rotation->degrees, "degrees", given->degrees, given->n_degrees, -MAX_DEGREES,
-                 MAX_DEGREES, err) < 0 ||
+    if (OP_RANGE(rotation->degrees, given, degrees, -MAX_DEGREES, MAX_DEGREES, err) < 0 ||
         read_center(&rotation->center, given->center, given->n_center, err) < 0)
         return -1;
     return WARPER_READ(&rotation->warper, given, NEAREST, outlook, err);
@@ -28,7 +27,7 @@ static int prepare(void *op, const void *message, struct outlook *outlook, struc
 static int apply(const void *op, struct canvas *canvas, struct draws *draws, struct error *err)
 {
     const struct random_rotation *rotation = op;
-    double angle = draw_uniform(draws, rotation->degrees[0], rotation->degrees[1]);
+    double angle = draw_within(draws, rotation->degrees);
     return warper_rotate(&rotation->warper, canvas, angle,
                          rotation->center.given ? rotation->center.at : NULL, rotation->expand,
                          err);
