@@ -6,8 +6,7 @@
  * the next batches. An error that spoils the whole process is noted on disk and ends the daemon;
  * the next daemon leaves that GPU alone.
  *
- * Only gpu_ring_upload() and gpu_ring_bytes() may be called on the loop thread: the others block.
- */
+ * gpu_ring_open() and gpu_ring_close() block, so the loop thread calls only the others. */
 #pragma once
 
 #include "daemon/output/slot.h"

@@ -1,5 +1,6 @@
 /* How many slots a stream should have in use. More of them help only a trainer that waits at one
- * time although the workers rested at another; one that never waits can do with fewer. */
+ * time although the workers rested at another; one that never waits can do with fewer.
+ * Loop thread only. */
 #pragma once
 
 #include <stdbool.h>

@@ -70,15 +70,15 @@ static int add_images(struct plan *plan, struct plan_view *view, const Pb__OpenS
 static int find_fan(const Pb__OpenStream *open, size_t *step, struct fan *fan, struct error *err)
 {
     for (*step = 0; *step < open->n_transform; ++*step) {
-        *fan = (struct fan){.views = UINT_MAX};
-        if (step_count_views(open->transform[*step], fan, err) < 0)
+        int found = step_count_views(open->transform[*step], fan, err);
+        if (found < 0)
             return -1;
-        if (fan->views != UINT_MAX && open->annotated)
+        if (found && open->annotated)
             return error_set(err, ERROR_UNSUPPORTED,
                              "%s makes several views, which boxes and masks cannot follow; pass "
                              "targets=() to load the images alone",
                              operation_title(operation_find(open->transform[*step]->name)));
-        if (fan->views != UINT_MAX)
+        if (found)
             return op_within("the number of views", fan->views, 1, MAX_VIEWS, err);
     }
     *fan = (struct fan){.views = 1};

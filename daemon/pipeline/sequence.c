@@ -34,9 +34,10 @@ int step_count_views(const Pb__Operation *operation, struct fan *fan, struct err
     AUTO_MESSAGE ProtobufCMessage *message = NULL;
     if (unpack(operation, &type, &message, err) < 0)
         return -1;
-    if (type->fan_out)
-        *fan = type->fan_out(message);
-    return 0;
+    if (!type->fan_out)
+        return 0;
+    *fan = type->fan_out(message);
+    return 1;
 }
 
 static int check_place(const struct op_type *type, const struct outlook *outlook, struct error *err)

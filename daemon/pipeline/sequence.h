@@ -1,4 +1,5 @@
-/* Steps that have been checked, ready to run one after the other or one alone. */
+/* Steps that have been checked, ready to run one after the other or one alone. The loop thread
+ * prepares them, and after that any worker may apply them. */
 #pragma once
 
 #include "daemon/pipeline/ops/op.h"
@@ -34,7 +35,7 @@ int sequence_prepare_unordered(struct sequence *sequence, Pb__Operation *const *
 
 void sequence_clear(struct sequence *sequence);
 
-/* Leaves `fan` as it is unless the operation makes several views. */
+/* Returns 1, and fills `fan`, if the operation makes several views; else 0. */
 int step_count_views(const Pb__Operation *operation, struct fan *fan, struct error *err);
 
 /* Of `draws`, the seed, epoch and position count. */

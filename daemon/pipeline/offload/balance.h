@@ -3,7 +3,8 @@
  *
  * It tries the next share up while the trainer waits, and the next one down now and then.
  * More of the GPU has to make the trainer clearly faster; less has only to make it no
- * slower. A trial that fails comes back half as often, until the trainer's pace changes. */
+ * slower. A trial that fails comes back half as often, until the trainer's pace changes.
+ * Loop thread only. */
 #pragma once
 
 #include <stdbool.h>

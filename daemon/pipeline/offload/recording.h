@@ -1,6 +1,7 @@
 /* A canvas in a batch that the GPU finishes. Steps draw their parameters as always, but while
  * `on_gpu` is set they write commands in place of pixels. When a call here finds no room, it fails
- * with the script `full`, and the sample starts again with its levels made by the CPU. */
+ * with the script `full`, and the sample starts again with its levels made by the CPU.
+ * On the worker that has the canvas. */
 #pragma once
 
 #include "daemon/gpu/program.h"

@@ -32,8 +32,10 @@ struct reuse {
     _Atomic uint64_t hits[SHELF_KINDS], misses;
 };
 
-/* On the loop thread, once the source has its plan. The second may block, and so may the third. */
+/* On the loop thread, once the source has its plan. */
 void reuse_init(struct reuse *reuse, const struct source *source, const Pb__OpenStream *open);
+
+/* These two may block, so not on the loop thread. */
 void reuse_open(struct reuse *reuse, const struct source *source);
 void reuse_close(struct reuse *reuse);
 
@@ -44,7 +46,7 @@ struct identity reuse_key(const struct reuse *reuse, enum shelf_kind kind, struc
 /* An entry of this kind would have had so many bytes, and saved so much time. */
 void reuse_count(struct reuse *reuse, enum shelf_kind kind, uint64_t bytes, uint64_t ns);
 
-/* What reading a file has lately kept a worker waiting. */
+/* What reading a file has kept a worker waiting, on average. */
 uint64_t reuse_wait_ns(const struct reuse *reuse);
 
 /* The kind to keep now of a sample that was not found, or SHELF_NONE. The GPU takes only files. */
