@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kernels/cpu.h"
+#include "kernels/pad.h"
 #include "kernels/portable_math.h"
 
 #define WHOLE (1U << 24)
@@ -172,13 +173,6 @@ size_t gaussian_blur_scratch_size(int width)
     return (width + 2 * MARGIN + GROUP) * sizeof(float);
 }
 
-static int reflect(int place, int length)
-{
-    while (length > 1 && (place < 0 || place >= length))
-        place = place < 0 ? -place : 2 * (length - 1) - place;
-    return length > 1 ? place : 0;
-}
-
 void gaussian_blur(const struct blur_dsp *dsp, const struct gaussian kernels[2],
                    const struct planes *in, const struct planes *out, void *scratch)
 {
@@ -190,7 +184,7 @@ void gaussian_blur(const struct blur_dsp *dsp, const struct gaussian kernels[2],
     for (int c = 0; c < in->channels; c++)
         for (int y = 0; y < in->height; y++) {
             for (int k = -down; k <= down; k++)
-                rows[k] = in->data[c] + reflect(y + k, in->height) * in->stride;
+                rows[k] = in->data[c] + pad_source(y + k, in->height, PAD_REFLECT) * in->stride;
             dsp->gaussian_down(&kernels[1], rows, line, width);
             for (int k = 1; k <= kernels[0].radius; k++) {
                 line[-k] = line[k * mirror];

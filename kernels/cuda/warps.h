@@ -64,11 +64,12 @@ ANYWHERE void sample_point(uint8_t *memory, const struct gpu_step *step, int x, 
         take_pixel(memory, step, x, y, -1, -1);
     else if (rule == WARP_NEAREST || rule == WARP_GRID_NEAREST)
         take_pixel(memory, step, x, y, (int)column, (int)row);
-    else
+    else {
         KEEP_LOOP
-    for (int c = 0; c < 3; c++)
-        memory[place_of(&step->out, x, y, c)] =
-            mix_near(memory, step, (int)column, (int)row, c, across, down);
+        for (int c = 0; c < 3; c++)
+            memory[place_of(&step->out, x, y, c)] =
+                mix_near(memory, step, (int)column, (int)row, c, across, down);
+    }
 }
 
 /* Each point is the sum of all steps before it, so a thread takes a whole row. */
@@ -95,12 +96,12 @@ ANYWHERE void warp_by_sums(uint8_t *memory, const struct gpu_step *step)
 ANYWHERE void warp_pixels(uint8_t *memory, const struct gpu_step *step)
 {
     const struct warp_steps *steps = &step->warp.steps;
-    if (steps->stepping == STEP_DOUBLES) {
+    if (steps->stepping == STEPPING_DOUBLES) {
         warp_by_sums(memory, step);
         return;
     }
     FOR_PIXELS (x, y, step->out.width, 0, step->out.height) {
-        if (steps->stepping == STEP_FIXED) {
+        if (steps->stepping == STEPPING_FIXED) {
             take_pixel(memory, step, x, y, (int32_t)warp_fixed_at(steps, 0, x, y) >> 16,
                        (int32_t)warp_fixed_at(steps, 1, x, y) >> 16);
         } else {

@@ -34,9 +34,9 @@ struct lattice {
 /* Pillow finds the nearest pixels of an affine map by running sums, whose errors are part of the
  * result. They are in fixed point where that fits, unless the map only scales and shifts. */
 enum stepping {
-    STEP_NONE,
-    STEP_FIXED,
-    STEP_DOUBLES,
+    STEPPING_NONE,
+    STEPPING_FIXED,
+    STEPPING_DOUBLES,
 };
 
 /* Pairs are (across, down) in the input. */

@@ -36,15 +36,16 @@ struct warp_steps warp_choose_steps(enum warp_rule rule, const struct warp_map *
                                     int height)
 {
     const struct projection *projection = &map->projection;
-    struct warp_steps steps = {.stepping = STEP_NONE};
+    struct warp_steps steps = {.stepping = STEPPING_NONE};
     if (rule != WARP_NEAREST || map->shifts[0] || !projection_is_affine(projection))
         return steps;
     bool upright = projection->m[1] == 0 && projection->m[3] == 0;
-    steps.stepping = !upright && fits_fixed(projection, width, height) ? STEP_FIXED : STEP_DOUBLES;
+    steps.stepping =
+        !upright && fits_fixed(projection, width, height) ? STEPPING_FIXED : STEPPING_DOUBLES;
     for (int axis = 0; axis < 2; axis++) {
         const double *m = projection->m + 3 * axis;
         steps.row_start[axis] = m[2] + m[1] * 0.5 + m[0] * 0.5;
-        if (steps.stepping == STEP_FIXED) {
+        if (steps.stepping == STEPPING_FIXED) {
             steps.fixed_start[axis] = to_fixed(m[2] + m[0] * 0.5 + m[1] * 0.5);
             steps.fixed_right[axis] = to_fixed(m[0]);
             steps.fixed_down[axis] = to_fixed(m[1]);
@@ -84,13 +85,13 @@ static void add_shifts(const struct walk *walk, int x, int y, int count, struct 
 
 static void locate_run(struct walk *walk, int x, int y, int count, struct spots *spots)
 {
-    if (walk->steps.stepping == STEP_FIXED) {
+    if (walk->steps.stepping == STEPPING_FIXED) {
         uint32_t start[2] = {warp_fixed_at(&walk->steps, 0, x, y),
                              warp_fixed_at(&walk->steps, 1, x, y)};
         walk->dsp->locate_fixed(&walk->lattice, start, walk->steps.fixed_right, count, spots);
         return;
     }
-    if (walk->steps.stepping == STEP_DOUBLES)
+    if (walk->steps.stepping == STEPPING_DOUBLES)
         sum_doubles(walk, x, count, spots);
     else if (walk->map->shifts[0])
         add_shifts(walk, x, y, count, spots);
@@ -115,7 +116,7 @@ bool warp_only_shifts(const struct warp_map *map)
 static bool row_is_copy(const struct walk *walk, int y, int *left, int *top)
 {
     const double *m = walk->map->projection.m;
-    if (walk->steps.stepping == STEP_FIXED) {
+    if (walk->steps.stepping == STEPPING_FIXED) {
         *left = (int32_t)warp_fixed_at(&walk->steps, 0, 0, y) >> 16;
         *top = (int32_t)warp_fixed_at(&walk->steps, 1, 0, y) >> 16;
         return walk->steps.fixed_right[0] == ONE && walk->steps.fixed_right[1] == 0;

@@ -3,8 +3,7 @@
 #include <immintrin.h>
 
 #include "kernels/warp/dsp.h"
-
-#define INLINE static inline __attribute__((always_inline))
+#include "kernels/x86/dsp.h"
 
 static void pack(const uint8_t *const in[3], int width, uint32_t *out)
 {
@@ -43,7 +42,7 @@ static void project(const struct projection *projection, int x, int y, int count
 }
 
 /* warp_split(). Returns a mask. */
-INLINE __m256d split(enum warp_rule rule, int length, double *at, __m256d *whole)
+SPECIALISED __m256d split(enum warp_rule rule, int length, double *at, __m256d *whole)
 {
     __m256d given = _mm256_load_pd(at), centred = given - (rule == WARP_NEAREST ? 0.0 : 0.5);
     if (rule == WARP_GRID_NEAREST)
@@ -57,7 +56,8 @@ INLINE __m256d split(enum warp_rule rule, int length, double *at, __m256d *whole
                          _mm256_cmp_pd(tested, _mm256_set1_pd(length), _CMP_LT_OQ));
 }
 
-INLINE void locate_by(enum warp_rule rule, struct lattice lattice, int count, struct spots *spots)
+SPECIALISED void locate_by(enum warp_rule rule, struct lattice lattice, int count,
+                           struct spots *spots)
 {
     for (int i = 0; i < count; i += 4) {
         __m256d column, row;
@@ -78,7 +78,7 @@ static void locate(enum warp_rule rule, const struct lattice *lattice, int count
         locate_by(rule, *lattice, count, spots);
 }
 
-INLINE __m256i line_from(uint32_t start, uint32_t step)
+SPECIALISED __m256i line_from(uint32_t start, uint32_t step)
 {
     __m256i lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
     return _mm256_add_epi32(_mm256_set1_epi32((int)start),
@@ -110,7 +110,7 @@ static void locate_fixed(const struct lattice *lattice, const uint32_t start[2],
 #define BIAS 0x1p52
 
 /* The channels of one of the four quads in each half of `quads`, plus BIAS. */
-INLINE __m256d biased(__m256i quads, int which)
+SPECIALISED __m256d biased(__m256i quads, int which)
 {
     long long first = ~0xffLL + 4LL * which;
     __m256i order = _mm256_setr_epi64x(first, first + 1, first + 2, first + 3);
@@ -118,24 +118,24 @@ INLINE __m256d biased(__m256i quads, int which)
                         _mm256_set1_pd(BIAS));
 }
 
-INLINE __m256d biased_at(const uint32_t *quad)
+SPECIALISED __m256d biased_at(const uint32_t *quad)
 {
     return biased(_mm256_set1_epi32((int)*quad), 0);
 }
 
-INLINE __m256d linear(__m256d a, __m256d b, __m256d t, double bias)
+SPECIALISED __m256d linear(__m256d a, __m256d b, __m256d t, double bias)
 {
     return (a - bias) + (b - a) * t;
 }
 
-INLINE __m256d cubic(__m256d a, __m256d b, __m256d c, __m256d d, __m256d t, double bias)
+SPECIALISED __m256d cubic(__m256d a, __m256d b, __m256d c, __m256d d, __m256d t, double bias)
 {
     __m256d fall = a - b, bend = _mm256_fmadd_pd(fall, _mm256_set1_pd(2), c) - d;
     return (b - bias) + t * (c - a + t * (bend + t * (d - (fall + c))));
 }
 
 /* Between the quad and the one `step` places on. */
-INLINE __m256d along(enum warp_rule rule, const uint32_t *quad, ptrdiff_t step, __m256d t)
+SPECIALISED __m256d along(enum warp_rule rule, const uint32_t *quad, ptrdiff_t step, __m256d t)
 {
     if (rule != WARP_BICUBIC)
         return linear(biased_at(quad), biased_at(quad + step), t, BIAS);
@@ -144,7 +144,8 @@ INLINE __m256d along(enum warp_rule rule, const uint32_t *quad, ptrdiff_t step, 
 }
 
 /* A shear or a shift mixes along one axis only, and for a cubic that is worth a branch. */
-INLINE __m256d mix(enum warp_rule rule, const uint32_t *quad, ptrdiff_t stride, double x, double y)
+SPECIALISED __m256d mix(enum warp_rule rule, const uint32_t *quad, ptrdiff_t stride, double x,
+                        double y)
 {
     __m256d across = _mm256_set1_pd(x), down = _mm256_set1_pd(y);
     if (rule == WARP_BICUBIC && x == 0)
@@ -159,8 +160,8 @@ INLINE __m256d mix(enum warp_rule rule, const uint32_t *quad, ptrdiff_t stride, 
                  along(rule, quad + 2 * stride, 1, across), down, 0);
 }
 
-INLINE void sample(enum warp_rule rule, struct quads quads, const struct spots *spots, int count,
-                   uint32_t *out)
+SPECIALISED void sample(enum warp_rule rule, struct quads quads, const struct spots *spots,
+                        int count, uint32_t *out)
 {
     uint32_t fill = quads.pixels[WARP_OUTSIDE];
     __m256d fills = biased_at(&fill) - BIAS;

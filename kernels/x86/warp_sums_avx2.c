@@ -1,3 +1,4 @@
+/* The weighted sums of kernels/warp/sums.h, for AVX2. */
 #include <immintrin.h>
 
 #include "kernels/warp/sums.h"

@@ -119,8 +119,7 @@ static inline vector count_greater(vector counts, vector first, vector second)
 
 /* The greatest level that at most half of the window lies below. Levels have their top bit flipped,
  * so that signed comparisons order them. */
-__attribute__((always_inline)) static inline vector search(const uint8_t *corner, ptrdiff_t stride,
-                                                           int size)
+SPECIALISED vector search(const uint8_t *corner, ptrdiff_t stride, int size)
 {
     vector found = bytes_of(-128);
     for (int bit = 128; bit; bit >>= 1) {
@@ -138,8 +137,8 @@ __attribute__((always_inline)) static inline vector search(const uint8_t *corner
     return found ^ bytes_of(-128);
 }
 
-__attribute__((always_inline)) static inline void
-by_searching(const struct median_input *in, int size, uint8_t *out, int width, int height)
+SPECIALISED void by_searching(const struct median_input *in, int size, uint8_t *out, int width,
+                              int height)
 {
     uint8_t *levels = in->levels;
     ptrdiff_t stride = in->stride;

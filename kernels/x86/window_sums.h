@@ -14,8 +14,7 @@ static void widen_simd(const uint8_t *levels, float *out, int width)
             V(storeu_ps)(out + x + i, V(cvtepi32_ps)(load_as_ints(levels + x + i)));
 }
 
-__attribute__((always_inline)) static inline void
-sum_vectors(const struct terms *terms, ptrdiff_t x, int vectors, floats *sums)
+SPECIALISED void sum_vectors(const struct terms *terms, ptrdiff_t x, int vectors, floats *sums)
 {
     for (int i = 0; i < vectors; i++)
         sums[i] = V(setzero_ps)();
@@ -28,8 +27,7 @@ sum_vectors(const struct terms *terms, ptrdiff_t x, int vectors, floats *sums)
     }
 }
 
-__attribute__((always_inline)) static inline void store_floats(const struct terms *terms,
-                                                               ptrdiff_t x, int vectors, float *out)
+SPECIALISED void store_floats(const struct terms *terms, ptrdiff_t x, int vectors, float *out)
 {
     floats sums[8];
     sum_vectors(terms, x, vectors, sums);
@@ -48,8 +46,7 @@ static void sum_to_floats_simd(const struct terms *terms, float *out, int width)
         store_floats(terms, x, 4, out);
 }
 
-__attribute__((always_inline)) static inline void
-store_levels(const struct terms *terms, ptrdiff_t x, int vectors, uint8_t *out)
+SPECIALISED void store_levels(const struct terms *terms, ptrdiff_t x, int vectors, uint8_t *out)
 {
     floats sums[8];
     vector rounded[8];
