@@ -8,7 +8,7 @@ from typing import Any, Union
 from .._arguments import integer, real, several
 from .._errors import ArgumentError
 from ._base import Operation
-from ._translation import V1, V2, Pipeline, refuse, translates
+from ._translation import V1, V2, Pipeline, chance, refuse, translates
 
 Spread = Union[float, Sequence[float], None]
 
@@ -201,7 +201,7 @@ def _same_arguments(
     def translator(pipeline: Pipeline, step: Any) -> None:
         arguments = {name: getattr(step, name) for name in names}
         if "p" in arguments:
-            arguments["p"] = min(max(step.p, 0), 1)
+            arguments["p"] = chance(step.p)
         _add(pipeline, step, kind(**arguments), two_roundings)
 
 

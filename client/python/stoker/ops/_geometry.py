@@ -9,7 +9,7 @@ from .._arguments import flag, integer, real, several, text
 from .._errors import ArgumentError
 from ._base import Operation, interpolation_name, pillow_rule, two_sides
 from ._fill import fill_levels, translate_fill
-from ._translation import MOVE_UP, V1, V2, Pipeline, refuse, translates
+from ._translation import MOVE_UP, V1, V2, Pipeline, chance, refuse, translates
 
 
 class Resize(Operation):
@@ -180,9 +180,9 @@ def _random_crop_v2(pipeline: Pipeline, step: Any) -> None:
 
 @translates("RandomHorizontalFlip", V1, V2)
 def _horizontal_flip(pipeline: Pipeline, step: Any) -> None:
-    pipeline.add(RandomHorizontalFlip(min(max(step.p, 0), 1)), pipeline.least_size)
+    pipeline.add(RandomHorizontalFlip(chance(step.p)), pipeline.least_size)
 
 
 @translates("RandomVerticalFlip", V1, V2)
 def _vertical_flip(pipeline: Pipeline, step: Any) -> None:
-    pipeline.add(RandomVerticalFlip(min(max(step.p, 0), 1)), pipeline.least_size)
+    pipeline.add(RandomVerticalFlip(chance(step.p)), pipeline.least_size)

@@ -7,7 +7,7 @@ from typing import Any, Union
 
 from .._arguments import real, several
 from ._base import Operation, steps_of, walk
-from ._translation import V1, V2, Pipeline, translates
+from ._translation import V1, V2, Pipeline, chance, translates
 
 Branch = Union[Operation, Sequence[Operation]]
 
@@ -118,7 +118,7 @@ def _sequential(pipeline: Pipeline, step: Any) -> None:
 @translates("RandomApply", V1, V2)
 def _random_apply(pipeline: Pipeline, step: Any) -> None:
     inner = pipeline.branch(step, step.transforms)
-    add_holder(pipeline, RandomApply(inner, min(max(step.p, 0), 1)))
+    add_holder(pipeline, RandomApply(inner, chance(step.p)))
 
 
 @translates("RandomChoice", V1, V2)

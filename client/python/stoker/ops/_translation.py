@@ -117,6 +117,9 @@ class Pipeline:
     def translate(self, step: object) -> None:
         """Appends whatever a library's `step` amounts to."""
         translator = _translator_of(step)
+        if translator is None:
+            cause = f"the daemon has no step like {type_name(step)}"
+            raise UntranslatableError(cause, "remove it, or apply it to whole batches")
         if has_hook(step):
             raise refuse(step, "has a hook or a forward of its own", "remove that")
         try:
@@ -166,15 +169,15 @@ def has_hook(step: object) -> bool:
 
 
 def has_translator(step: object) -> bool:
-    name = type(step).__name__
-    return any(is_exactly(step, name, module) for module, _ in _TRANSLATORS.get(name, ()))
+    return _translator_of(step) is not None
 
 
-def _translator_of(step: object) -> Translator:
+def _translator_of(step: object) -> Translator | None:
     name = type(step).__name__
-    for module, translator in _TRANSLATORS.get(name, ()):
-        if is_exactly(step, name, module):
-            return translator
-    raise UntranslatableError(
-        f"the daemon has no step like {type_name(step)}", "remove it, or apply it to whole batches"
-    )
+    known = _TRANSLATORS.get(name, ())
+    return next((each for module, each in known if is_exactly(step, name, module)), None)
+
+
+def chance(p: float) -> float:
+    """The probability that a library's `p` amounts to, where it checks no bounds."""
+    return min(max(p, 0), 1)

@@ -9,7 +9,7 @@ from .._arguments import flag, integer, real, several
 from .._errors import ArgumentError
 from ._base import Operation, interpolation_name
 from ._fill import Fill, fill_levels, translate_fill
-from ._translation import V1, V2, Pipeline, refuse, translates
+from ._translation import V1, V2, Pipeline, chance, refuse, translates
 
 
 class Warp(Operation):
@@ -156,9 +156,7 @@ def _random_rotation(pipeline: Pipeline, step: Any) -> None:
 def _random_perspective(pipeline: Pipeline, step: Any) -> None:
     if not 0 <= step.distortion_scale <= 1:
         raise refuse(step, "has a distortion_scale outside 0 to 1", "give it one inside")
-    perspective = RandomPerspective(
-        step.distortion_scale, min(max(step.p, 0), 1), step.interpolation
-    )
+    perspective = RandomPerspective(step.distortion_scale, chance(step.p), step.interpolation)
     add_warp(pipeline, step, perspective)
 
 

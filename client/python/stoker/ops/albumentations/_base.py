@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 from ..._arguments import real, several
 from ..._errors import ArgumentError
@@ -20,8 +20,6 @@ class Transform(Operation):
     Its message is the one of its class's name in the package `albumentations`, and has no field
     for `p`: unless that is 1, the step travels inside a RandomApply, which draws first.
     """
-
-    _takes_floats: ClassVar[bool] = False  # it commutes with Normalize
 
     def __init_subclass__(cls) -> None:
         cls._name = vars(cls).get("_name", f"albumentations.{cls.__name__}")

@@ -10,7 +10,7 @@ from typing import Any
 from ..._arguments import flag, integer, real, text, wrong_type
 from .._base import Operation, interpolation_name
 from .._fill import fill_levels
-from .._translation import Pipeline, is_exactly, refuse, translates
+from .._translation import Pipeline, chance, is_exactly, refuse, translates
 
 _MODULE = "timm.data.auto_augment"
 
@@ -144,7 +144,7 @@ def _op_of(pipeline: Pipeline, holder: object, op: Any) -> AugmentOp:
         fill = tuple((fill % 2**24).to_bytes(3, "little"))
     hparams = {"img_mean": fill, "interpolation": op.kwargs["resample"]}
     hparams.update(magnitude_std=max(op.magnitude_std, 0), magnitude_max=op.magnitude_max)
-    ours = AugmentOp(op.name, min(max(op.prob, 0), 1), op.magnitude, {**op.hparams, **hparams})
+    ours = AugmentOp(op.name, chance(op.prob), op.magnitude, {**op.hparams, **hparams})
     if "lanczos" in ours.interpolation:
         raise refuse(holder, "has lanczos interpolation", "choose bilinear or bicubic")
     if not all(0 <= level <= 255 for level in ours.img_mean):

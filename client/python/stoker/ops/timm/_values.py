@@ -10,7 +10,7 @@ from ..._arguments import flag, integer, real, several, text
 from ..._errors import ArgumentError
 from .._base import Operation
 from .._mixing import Mixing
-from .._translation import Pipeline, refuse, translates
+from .._translation import Pipeline, chance, refuse, translates
 from .._values import add_on_values
 
 
@@ -88,16 +88,12 @@ class Mixup(Mixing):
 # ---- Translation ----
 
 
-def _chance(p: float) -> float:
-    return min(max(p, 0), 1)
-
-
 @translates("RandomErasing", "timm.data.random_erasing")
 def _random_erasing(pipeline: Pipeline, step: Any) -> None:
     least, most = map(math.exp, step.log_aspect_ratio)
     mode = "pixel" if step.per_pixel else "rand" if step.rand_color else "const"
     areas, counts = (step.min_area, step.max_area), (step.min_count, step.max_count)
-    erasing = RandomErasing(_chance(step.probability), *areas, least, most, mode, *counts)
+    erasing = RandomErasing(chance(step.probability), *areas, least, most, mode, *counts)
     add_on_values(pipeline, step, erasing, levels=mode == "const")
 
 
@@ -113,8 +109,8 @@ def _mixup(pipeline: Pipeline, step: Any) -> None:
         max(step.mixup_alpha, 0),
         max(step.cutmix_alpha, 0),
         step.cutmix_minmax,
-        _chance(step.mix_prob) if step.mixup_enabled else 0,
-        _chance(step.switch_prob),
+        chance(step.mix_prob) if step.mixup_enabled else 0,
+        chance(step.switch_prob),
         step.mode,
         step.correct_lam,
         step.label_smoothing,
