@@ -42,8 +42,11 @@ void link_down(struct link *link)
 static bool answers(struct link *link, bool (*address_of)(struct sockaddr_un *address))
 {
     struct error passed_over;
-    return address_of(&link->address) &&
-           session_connect(&link->address, &link->session, &passed_over) > 0;
+    struct sockaddr_un address;
+    if (!address_of(&address) || session_connect(&address, &link->session, &passed_over) <= 0)
+        return false;
+    link->address = address;
+    return true;
 }
 
 static bool system_answers(struct link *link)

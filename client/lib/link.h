@@ -5,7 +5,7 @@
 #include "client/lib/session.h"
 
 struct link {
-    struct sockaddr_un address; /* the named socket, or the one last tried */
+    struct sockaddr_un address; /* named, or else that answered, or else the personal one */
     bool named;
     bool on_system, shuns_system; /* the shared daemon, whose roots may not cover the dataset */
     struct session *session;      /* NULL while there is no daemon */

@@ -326,8 +326,8 @@ ENTER_MACHINE = """
 
 
 @pytest.fixture
-def start_at_home(runtime, start, folder):
-    """Starts a trainer that is told of no socket, and whose default places lie in `runtime`."""
+def home(runtime, folder):
+    """The prefix and environment of a command whose default places lie in `runtime`."""
     unshare = ["unshare", "--mount", "--propagation", "private"]
     if os.geteuid() != 0 or subprocess.run([*unshare, "true"], check=False).returncode != 0:
         pytest.skip("cannot make a mount namespace")
@@ -337,7 +337,25 @@ def start_at_home(runtime, start, folder):
     prefix = [*unshare, "sh", "-c", ENTER_MACHINE, "sh", runtime, *needed, "--"]
     kept = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
     kept.update(PATH=kept["PATH"] + ":/usr/sbin", STOKER_CACHE_DIR="/tmp/cache")
+    return prefix, kept
+
+
+@pytest.fixture
+def start_at_home(home, start, folder):
+    """Starts a trainer that is told of no socket."""
+    prefix, kept = home
     return lambda **more: ready(start(folder, "--hold", prefix=prefix, env={**kept, **more}))
+
+
+def test_the_doctor_tries_a_personal_daemon_where_no_service_runs(home, runtime):
+    (runtime / "run/stoker").rmdir()
+    prefix, kept = home
+    command = [*prefix, helpers.program("stokerctl"), "doctor"]
+    result = subprocess.run(command, env=kept, capture_output=True, text=True, check=False)
+    verdicts = [
+        words[0] for words in map(str.split, result.stdout.splitlines()) if "daemon" in words[1:2]
+    ]
+    assert verdicts == ["ok"], result.stdout + result.stderr
 
 
 def test_the_users_socket_comes_first_outside_jobs(start_daemon, start_at_home, runtime):
