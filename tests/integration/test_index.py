@@ -106,9 +106,7 @@ def test_cold_warm_and_restarted_runs_equal_libjpeg(start_daemon, plain, kinds, 
     assert epoch(daemon, kinds) == expected
     assert paths(daemon) == (30, 30, 6)
     assert daemon.status()["declined"] == {"progressive": 4, "color_space": 2}
-    assert (
-        "(progressive 4, color_space 2)" in stokerctl("--socket", daemon.socket, "status").stdout
-    )
+    assert "(progressive 4, color_space 2)" in stokerctl("--socket", daemon.socket, "status").stdout
 
     for end in (helpers.Daemon.stop, helpers.Daemon.kill):
         end(daemon)

@@ -43,6 +43,10 @@ def test_importing_needs_only_numpy():
         import stoker
         from stoker import *
         assert stoker.__version__[0].isdigit() and not hasattr(stoker, "missing")
+        try:
+            sys.exit(stoker.torch)
+        except ModuleNotFoundError as error:
+            assert "pip install torch" in str(error)
         """
     )
 
