@@ -10,13 +10,21 @@
 #include "daemon/system/budget.h"
 #include "proto/list.h"
 
+#define CACHE_STRIPES 32
+
+/* Keys are dealt among these, so that workers seldom wait for each other. */
+struct stripe {
+    pthread_mutex_t lock;   /* of its keys' buckets and claims; taken after the cache's */
+    pthread_cond_t settled; /* some claim has ended */
+    struct list claims;
+};
+
 struct memory_cache {
     struct budget *budget;
-    pthread_mutex_t lock;
-    pthread_cond_t settled; /* some claim has ended */
-    struct list shelves;    /* the one that was last left comes last */
-    struct list claims;
-    struct cache_entry **buckets;
+    pthread_mutex_t lock; /* of the shelves; finding and claiming do without it */
+    struct list shelves;  /* the one that was last left comes last */
+    struct stripe stripes[CACHE_STRIPES];
+    struct cache_entry **buckets; /* replaced only under every lock */
     uint64_t bucket_count, entries;
 };
 
@@ -59,6 +67,7 @@ struct claim {
     struct identity key;
     struct shelf *shelf;
     struct kept room;
+    uint64_t place; /* of the entry in its segment */
 };
 
 enum claiming {

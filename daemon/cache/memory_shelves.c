@@ -1,6 +1,7 @@
 /* The memory cache's shelves: who has memory, and who gives it up. */
 #include <float.h>
 #include <math.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 
 #include "daemon/cache/segment.h"
@@ -10,13 +11,33 @@
 #define MOST_SEGMENT (8 * MIB) /* unless one entry needs more */
 #define FAR_LESS 0.5 /* time saved for each byte, so that equals do not evict each other */
 
+/* Whoever has room in it maps it, since that can wait for other threads' page faults. */
+uint8_t *segment_map(struct segment *segment)
+{
+    uint8_t *mapped = segment->data;
+    if (mapped)
+        return mapped;
+    uint8_t *data =
+        mmap(NULL, segment->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (data == MAP_FAILED)
+        return NULL;
+    if (segment->size >= HUGE_PAGE)
+        madvise(data, segment->size, MADV_HUGEPAGE);
+    madvise(data, segment->size, MADV_DONTDUMP);
+    if (!atomic_compare_exchange_strong(&segment->data, &mapped, data))
+        munmap(data, segment->size);
+    return segment->data;
+}
+
 void segment_release(struct segment *segment)
 {
     if (--segment->holders > 0)
         return;
     struct budget *budget = segment->cache->budget;
     uint64_t size = segment->size;
-    munmap(segment, size);
+    if (segment->data)
+        munmap(segment->data, size);
+    free(segment);
     budget_return(budget, BUDGET_CACHES, size);
 }
 
@@ -34,8 +55,6 @@ static void empty(struct shelf *shelf, struct segment *segment)
         table_remove(shelf->cache, entry);
         shelf->entries--;
     }
-    segment->used = sizeof(*segment);
-    list_remove(&segment->link);
 }
 
 static void free_if_unused(struct shelf *shelf)
@@ -56,6 +75,7 @@ static uint64_t evict_oldest(struct shelf *shelf, struct list *evicted)
 {
     struct segment *segment = oldest(shelf);
     empty(shelf, segment);
+    list_remove(&segment->link);
     segment->evicted = true;
     shelf->bytes -= segment->size;
     list_append(evicted, &segment->link);
@@ -121,17 +141,12 @@ static struct segment *add_segment(struct shelf *shelf, uint64_t size)
     struct budget *budget = shelf->cache->budget;
     if (!budget_try(budget, BUDGET_CACHES, size))
         return NULL;
-    struct segment *segment =
-        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (segment == MAP_FAILED) {
+    struct segment *segment = malloc(sizeof(*segment));
+    if (!segment) {
         budget_return(budget, BUDGET_CACHES, size);
         return NULL;
     }
-    if (size >= HUGE_PAGE)
-        madvise(segment, size, MADV_HUGEPAGE);
-    madvise(segment, size, MADV_DONTDUMP);
-    *segment = (struct segment){
-        .cache = shelf->cache, .size = size, .used = sizeof(*segment), .holders = 1};
+    *segment = (struct segment){.cache = shelf->cache, .size = size, .holders = 1};
     list_append(&shelf->segments, &segment->link);
     shelf->bytes += size;
     return segment;
@@ -143,8 +158,10 @@ static struct segment *turn_window(struct shelf *shelf, uint64_t size, struct li
     while (shelf->bytes > 0 && shelf->bytes - oldest(shelf)->size >= shelf->window) {
         struct segment *segment = oldest(shelf);
         bool surplus = shelf->bytes - segment->size >= shelf->window + 2 * MOST_SEGMENT;
-        if (!surplus && segment->holders == 1 && segment->size - sizeof(*segment) >= size) {
-            empty(shelf, segment);
+        empty(shelf, segment); /* first, so that it can get no new holder */
+        if (!surplus && segment->holders == 1 && segment->size >= size) {
+            segment->used = 0;
+            list_remove(&segment->link);
             list_append(&shelf->segments, &segment->link);
             return segment;
         }
@@ -171,7 +188,7 @@ struct segment *shelf_find_room(struct shelf *shelf, uint64_t size, struct list 
     bool window = shelf->label.kind == SHELF_WINDOW;
     if (window && (segment = turn_window(shelf, size, evicted)))
         return segment;
-    uint64_t least = round_up(sizeof(*segment) + size, getpagesize());
+    uint64_t least = round_up(size, getpagesize());
     uint64_t usual = usual_segment(shelf, least);
     if ((segment = add_segment(shelf, usual)) || (segment = add_segment(shelf, least)))
         return segment;
@@ -185,10 +202,14 @@ struct segment *shelf_find_room(struct shelf *shelf, uint64_t size, struct list 
 
 void memory_cache_init(struct memory_cache *cache, struct budget *budget)
 {
-    *cache = (struct memory_cache){
-        .budget = budget, .lock = PTHREAD_MUTEX_INITIALIZER, .settled = PTHREAD_COND_INITIALIZER};
+    *cache = (struct memory_cache){.budget = budget, .lock = PTHREAD_MUTEX_INITIALIZER};
     list_init(&cache->shelves);
-    list_init(&cache->claims);
+    for (struct stripe *stripe = cache->stripes; stripe < cache->stripes + CACHE_STRIPES;
+         stripe++) {
+        *stripe =
+            (struct stripe){.lock = PTHREAD_MUTEX_INITIALIZER, .settled = PTHREAD_COND_INITIALIZER};
+        list_init(&stripe->claims);
+    }
     budget->reclaim = reclaim;
     budget->reclaim_context = cache;
 }

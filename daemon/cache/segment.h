@@ -17,8 +17,9 @@ struct cache_entry {
 };
 
 struct segment {
-    _Alignas(ENTRY_ALIGNMENT) struct list link; /* on its shelf, oldest first */
+    struct list link; /* on its shelf, oldest first */
     struct memory_cache *cache;
+    uint8_t *_Atomic data; /* NULL until segment_map() */
     uint64_t size, used;
     struct cache_entry *entries;
     _Atomic unsigned
@@ -29,17 +30,24 @@ struct segment {
 struct shelf {
     struct list link, segments;
     struct memory_cache *cache;
-    struct shelf_label label;
     _Atomic unsigned users;
     unsigned guests;
     _Atomic uint64_t entries;
     uint64_t bytes;
     uint64_t window;
     double saved_ns, saving_bytes; /* over all entries that it has been offered */
+    struct shelf_label label;      /* last, since it is long */
 };
+
+static inline struct stripe *stripe_of(struct memory_cache *cache, struct identity key)
+{
+    return &cache->stripes[key.low % CACHE_STRIPES];
+}
 
 void table_insert(struct memory_cache *cache, struct cache_entry *entry);
 void table_remove(struct memory_cache *cache, const struct cache_entry *entry);
+
+/* Under the lock of the key's stripe, which is enough. */
 struct cache_entry *table_find(const struct memory_cache *cache, struct identity key);
 /* Keeps the table's size in step with its entries. False if it could not take one more. */
 bool table_fit(struct memory_cache *cache, uint64_t entries);
@@ -48,5 +56,7 @@ bool table_fit(struct memory_cache *cache, uint64_t entries);
 struct segment *shelf_find_room(struct shelf *shelf, uint64_t size, struct list *evicted);
 
 /* Without the lock. */
+void table_prefetch(struct memory_cache *cache, struct identity key);
+uint8_t *segment_map(struct segment *segment); /* its data, or NULL without memory */
 void segment_release(struct segment *segment);
 void segments_release(struct list *evicted);

@@ -251,6 +251,7 @@ static void wind_down(struct server *server)
         uv_run(&server->loop, UV_RUN_ONCE);
     pool_stop(&server->engine.pool);
     steward_stop(&server->engine.steward);
+    memory_cache_clear(&server->engine.memory_cache);
     index_store_clear(&server->engine.index);
     disk_cache_free(server->engine.disk_cache);
     uv_walk(&server->loop, close_handle, NULL);

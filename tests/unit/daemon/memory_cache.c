@@ -32,7 +32,9 @@ static void rig_clear(struct rig *rig)
     shelf_close(rig->shelves[1], false);
     memory_cache_clear(&rig->cache);
     ck_assert_uint_eq(budget_used(&rig->budget, BUDGET_CACHES), 0);
-    ck_assert(list_empty(&rig->cache.shelves) && list_empty(&rig->cache.claims));
+    ck_assert(list_empty(&rig->cache.shelves));
+    for (int i = 0; i < CACHE_STRIPES; i++)
+        ck_assert(list_empty(&rig->cache.stripes[i].claims));
 }
 
 static void visit(struct rig *rig, uint64_t number, bool fails)
@@ -40,6 +42,9 @@ static void visit(struct rig *rig, uint64_t number, bool fails)
     uint64_t size = 1 + number * 131;
     struct kept kept = {0};
     AUTO_CLAIM struct claim claim = {0};
+    if (memory_cache_find(&rig->cache, identity_of_bytes(&number, sizeof(number)), &kept))
+        EXPECT(kept.size == size && kept.data[size - 1] == number % 251);
+    kept_release(&kept);
     enum claiming result = memory_cache_claim(
         &rig->cache, identity_of_bytes(&number, sizeof(number)), true, &claim, &kept);
     uint8_t *room = claim_reserve(&claim, rig->shelves[number % 2], size, 1000);
