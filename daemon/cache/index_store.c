@@ -250,8 +250,15 @@ static void keep_record(void *context)
     }
 }
 
+/* Half of what seems to be coming, but a few new files among many old ones get little. */
+static uint64_t foresee(const struct index_store *store, uint64_t to_come)
+{
+    uint64_t bytes = store->kept_bytes, records = store->kept_records;
+    return bytes / (records + 1) * MIN(to_come / 2, 2 * records);
+}
+
 bool index_store_keep(struct index_store *store, struct identity identity, const void *content,
-                      uint32_t size)
+                      uint32_t size, uint64_t to_come)
 {
     struct visit visit = {
         .store = store,
@@ -262,8 +269,12 @@ bool index_store_keep(struct index_store *store, struct identity identity, const
     enum outcome outcome = OUTCOME_NEEDS_UPKEEP;
     for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
         if (store->mapped && store->writable &&
-            (outcome = run(keep_record, &visit)) == OUTCOME_DONE)
+            (outcome = run(keep_record, &visit)) == OUTCOME_DONE) {
+            store->kept_records++;
+            store->kept_bytes += sizeof(visit.record) + size;
             return true;
+        }
+        visit.need.spare_bytes = foresee(store, to_come);
         if (!index_upkeep(store, visit.need))
             return false;
     }

@@ -42,6 +42,8 @@ struct index_store {
     _Atomic bool mapped, writable;
     _Atomic int64_t refused_at; /* when the files last could not be opened or grown */
 
+    _Atomic uint64_t kept_records, kept_bytes; /* by this daemon */
+
     pthread_mutex_t upkeep_lock; /* held across system calls */
     pthread_mutex_t report_lock; /* never is */
     struct index_report report;
@@ -68,6 +70,7 @@ bool index_store_find(struct index_store *store, struct identity identity, struc
 bool index_store_read(struct index_store *store, struct identity identity,
                       const struct index_find *find, void *content);
 
-/* Takes the place of any earlier record. False if it could not be kept. */
+/* Takes the place of any earlier record. False if it could not be kept. `to_come` is about how many
+ * more the caller may keep, so that the files can grow in few steps and still end up no larger. */
 bool index_store_keep(struct index_store *store, struct identity identity, const void *content,
-                      uint32_t size);
+                      uint32_t size, uint64_t to_come);

@@ -1,9 +1,11 @@
 #include "daemon/cache/index_upkeep.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/statvfs.h>
+#include <sys/vfs.h>
 
 #include "daemon/cache/guard.h"
 #include "daemon/cache/index_files.h"
@@ -161,13 +163,32 @@ static void offer_room(struct upkeep *upkeep, uint64_t start, uint64_t end)
         &table->cursor, &cursor, index_word(place, MIN(end - place, MAX_ROOM) / INDEX_UNIT)));
 }
 
-/* In steps of 1/64, so that the unused end stays small beside the rest. */
+/* A tmpfs would take each page in turn. While it has room to spare, the writers' faults do that
+ * side by side instead. */
+static int extend_far(struct upkeep *upkeep, uint64_t from, uint64_t to)
+{
+    const struct index_file *log = &upkeep->files.log;
+    struct statfs disk;
+    if (fstatfs(log->fd, &disk) == 0 && disk.f_type == TMPFS_MAGIC &&
+        (uint64_t)disk.f_bavail * disk.f_bsize >= 16 * MOST_GROWTH)
+        return ftruncate(log->fd, (off_t)to);
+    return extend(upkeep, log, from, to);
+}
+
+/* In steps of 1/64, so that the unused end stays small beside the rest, unless more is on its way.
+ * That leaves most of the allowance to the table. */
 static int grow_log(struct upkeep *upkeep)
 {
     uint64_t size = upkeep->shape.log_size, least = round_up(upkeep->need.log_bytes, INDEX_PAGE);
     uint64_t usual = round_up(MIN(MAX(size / 64, LEAST_GROWTH), MOST_GROWTH), INDEX_PAGE);
     uint64_t allowed = allowance(upkeep, least), end = size + MIN(MAX(usual, least), allowed);
-    if (allowed < least || extend(upkeep, &upkeep->files.log, size, end) < 0)
+    uint64_t far =
+        size + round_up(MIN(MIN(upkeep->need.spare_bytes, MOST_GROWTH), allowed / 4), INDEX_PAGE);
+    if (allowed < least)
+        return -1;
+    if (far > end && extend_far(upkeep, size, far) == 0)
+        end = far;
+    else if (extend(upkeep, &upkeep->files.log, size, end) < 0)
         return -1;
     for (uint64_t part = index_part_size(size); part < index_part_size(end); part *= 2)
         merge_parts(upkeep->table->parts);

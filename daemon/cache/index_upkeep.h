@@ -4,9 +4,10 @@
 
 #include "daemon/cache/index_store.h"
 
-/* With neither, the files are only opened and checked. */
+/* With none of these, the files are only opened and checked. */
 struct index_need {
     uint64_t log_bytes;   /* this much room at the cursor */
+    uint64_t spare_bytes; /* or this much, if it is easy to have */
     uint64_t bucket_bits; /* a table larger than this one, in which a bucket is full */
 };
 

@@ -215,7 +215,7 @@ static int index_afresh(struct tar_index *index, int fd, struct tar_context *con
     if (!identity_equal(identify(&after), identity))
         return error_set(err, ERROR_DATASET, "the file changed while it was being indexed");
     if (context->store && !index->compressed && index->size > 0 && index->size <= UINT32_MAX)
-        index_store_keep(context->store, identity, index->data, index->size);
+        index_store_keep(context->store, identity, index->data, index->size, 0);
     return 0;
 }
 

@@ -51,6 +51,14 @@ static struct decoder make_decoder(struct loading *loading)
     };
 }
 
+/* In this pass. A sweep goes in the dataset's order. */
+static uint64_t samples_to_come(const struct loading *loading)
+{
+    const struct sample *sample = loading->sample;
+    uint64_t all = loading->source->listing.header.samples;
+    return all - MIN(all, sample->pieces ? sample->draws.position : sample->index);
+}
+
 /* Opens the decoder, and keeps the note that this may make. */
 static int open_decoder(const struct loading *loading, struct decoder *decoder)
 {
@@ -59,8 +67,9 @@ static int open_decoder(const struct loading *loading, struct decoder *decoder)
     int result = decoder_open(decoder, &sample->error);
     sample->indexing = decoder->path <= PATH_FIRST_VISIT ? INDEXING_BUILT : INDEXING_DECLINED;
     if (decoder->note_is_new &&
-        !(sample->recall.settled && index_store_keep(store, sample->recall.identity,
-                                                     decoder->note.data, decoder->note.size))) {
+        !(sample->recall.settled &&
+          index_store_keep(store, sample->recall.identity, decoder->note.data, decoder->note.size,
+                           samples_to_come(loading)))) {
         sample->indexing = INDEXING_NOT_KEPT;
         tally_add(&loading->worker->tally.not_kept, 1);
     }

@@ -30,7 +30,8 @@ WRAP(bool, index_store_read,
 }
 
 WRAP(bool, index_store_keep,
-     (struct index_store * store, struct identity identity, const void *content, uint32_t size))
+     (struct index_store * store, struct identity identity, const void *content, uint32_t size,
+      uint64_t to_come))
 {
     free(stored.iov_base);
     stored = (struct iovec){memcpy(malloc(size + 1), content, size), size};
@@ -165,7 +166,7 @@ static void walk_shard(const struct input *input, unsigned choices)
 static void recall_shard(const struct input *input, unsigned choices)
 {
     put_file("shard", input->next, bytes_left(input));
-    fake_index_store_keep(NULL, (struct identity){0}, input->next, bytes_left(input));
+    fake_index_store_keep(NULL, (struct identity){0}, input->next, bytes_left(input), 0);
     struct mapping recalled = list_shard(choices);
     mapping_clear(&recalled);
 }

@@ -95,6 +95,27 @@ START_TEST(many_records_survive_a_restart_at_little_cost)
 }
 END_TEST
 
+START_TEST(a_foreseen_epoch_takes_few_steps_and_no_more_room)
+{
+    const int count = 2000, size = 4000;
+    int steps = 0;
+    for (int number = 0; number < count; number++) {
+        uint64_t before = index_store_report(&store).bytes;
+        ck_assert(keep_of_many(&store, number, size, count - number));
+        steps += index_store_report(&store).bytes != before;
+    }
+    ck_assert_int_le(steps, 20);
+    ck_assert_int_eq(visit(&store, 0, count, size), count);
+    uint64_t bytes = store_bytes();
+    ck_assert_uint_le(bytes, count * (size + 48) * 65 / 64);
+
+    restart(64 * MIB);
+    for (int number = count; number < count + 50; number++)
+        ck_assert(keep_of_many(&store, number, size, 1000000));
+    ck_assert_uint_le(store_bytes(), bytes + 3 * 50 * (size + 48));
+}
+END_TEST
+
 START_TEST(a_record_is_replaced_but_not_repeated)
 {
     for (int size = 0; size < 40; size++) {
@@ -338,6 +359,7 @@ int main(void)
     tcase_add_test(tests, every_fact_is_part_of_the_identity);
     tcase_add_test(tests, a_file_settles_a_tick_after_it_changed);
     tcase_add_test(tests, many_records_survive_a_restart_at_little_cost);
+    tcase_add_test(tests, a_foreseen_epoch_takes_few_steps_and_no_more_room);
     tcase_add_test(tests, a_record_is_replaced_but_not_repeated);
     tcase_add_test(tests, a_full_store_keeps_what_it_has);
     tcase_add_loop_test(tests, idle_records_make_way_and_busy_ones_stay, 0, 2);

@@ -73,9 +73,14 @@ static void fill(uint8_t *out, uint64_t number, uint32_t size)
 
 bool keep(struct index_store *store, uint64_t number, uint32_t size)
 {
+    return keep_of_many(store, number, size, 0);
+}
+
+bool keep_of_many(struct index_store *store, uint64_t number, uint32_t size, uint64_t to_come)
+{
 
     fill(content, number, size);
-    return index_store_keep(store, identity_for(number), content, size);
+    return index_store_keep(store, identity_for(number), content, size, to_come);
 }
 
 int recall(struct index_store *store, uint64_t number)

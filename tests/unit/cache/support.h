@@ -21,6 +21,7 @@ uint64_t store_bytes(void);
 void open_store(struct index_store *store, uint64_t limit);
 
 bool keep(struct index_store *store, uint64_t number, uint32_t size);
+bool keep_of_many(struct index_store *store, uint64_t number, uint32_t size, uint64_t to_come);
 
 /* The record's size, or -1 if there is none. Aborts if it is not what keep() was given. */
 int recall(struct index_store *store, uint64_t number);
