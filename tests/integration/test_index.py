@@ -279,6 +279,18 @@ def test_a_full_disk_costs_only_speed(start_daemon, tmpfs, kinds, expected):
     assert daemon.log.count("costs only speed") == 1
 
 
+def test_an_index_that_grew_on_a_roomy_tmpfs_is_whole(start_daemon, tmpfs, large, tmp_path):
+    directory = tmpfs("size=1g") or pytest.skip("cannot mount a tmpfs")
+    for index in range(40):
+        shutil.copy(large / "a" / "0.jpg", tmp_path / f"{index}.jpg")
+    first = start_daemon(cache_dir=directory)
+    expected = epoch(first, settled(tmp_path), [ops.RandomCrop(8)])
+    first.stop()
+    second = start_daemon(cache_dir=directory)
+    assert epoch(second, tmp_path, [ops.RandomCrop(8)]) == expected
+    assert paths(second) == (40, 0, 0)
+
+
 def test_the_default_limit_minds_the_free_space(start_daemon, tmpfs, kinds, expected):
     directory = tmpfs("size=100k") or pytest.skip("cannot mount a tmpfs")
     daemon = start_daemon(cache_dir=directory)
