@@ -60,6 +60,9 @@ struct decoder {
     const struct dsp *dsp;
     const struct jpeg_dsp *jpeg; /* NULL leaves every JPEG to libjpeg-turbo */
     struct decode_options options;
+    /* A first visit may leave its pass over the file to decoder_read(), which saves decoding the
+     * area twice. The caller must then use decoder_check(). */
+    bool checks_late;
 
     /* Set by decoder_open(). */
     int width, height, channels;
@@ -67,6 +70,7 @@ struct decoder {
     enum decode_path path;
     enum jpeg_status declined; /* why the indexed decoder would not take a JPEG, or JPEG_OK */
     bool note_is_new;
+    bool unchecked; /* that pass is yet to come */
     enum format format;
     bool narrowed; /* its grey levels lose their low bits, where Pillow would clip them */
 
@@ -77,8 +81,8 @@ struct decoder {
     int orientation;               /* the one to apply, by EXIF's numbers, or 0 */
     int stored_channels;
 
-    /* Set with a failure to open or read: the note does not fit the data, which may well be good.
-     * Start again without it. */
+    /* Set with a failure to open or read: the note does not fit the data, or a late check has
+     * declined it. It may well be good: start again with no note, and without `checks_late`. */
     bool stale;
 };
 
@@ -110,6 +114,9 @@ int decoder_open(struct decoder *decoder, struct error *err);
  * many times. Once per decoder. */
 int decoder_read(struct decoder *decoder, int halvings, struct rect area, struct row_sink sink,
                  struct error *err);
+
+/* Makes the pass that `checks_late` has put off, if nothing has read the image. */
+int decoder_check(struct decoder *decoder, struct error *err);
 
 /* Call it whether or not decoder_open() succeeded, before the arena is rewound. */
 void decoder_close(struct decoder *decoder);

@@ -48,6 +48,7 @@ static struct decoder make_decoder(struct loading *loading)
         .dsp = &engine->dsp,
         .jpeg = use_index ? &engine->jpeg : NULL,
         .options = loading->source->plan.decoding,
+        .checks_late = sample->pieces && !sample->script && sample->setbacks == 0,
     };
 }
 
@@ -59,21 +60,18 @@ static uint64_t samples_to_come(const struct loading *loading)
     return all - MIN(all, sample->pieces ? sample->draws.position : sample->index);
 }
 
-/* Opens the decoder, and keeps the note that this may make. */
-static int open_decoder(const struct loading *loading, struct decoder *decoder)
+static void keep_note(const struct loading *loading, const struct decoder *decoder)
 {
     struct sample *sample = loading->sample;
     struct index_store *store = &loading->source->engine->index;
-    int result = decoder_open(decoder, &sample->error);
     sample->indexing = decoder->path <= PATH_FIRST_VISIT ? INDEXING_BUILT : INDEXING_DECLINED;
-    if (decoder->note_is_new &&
+    if (decoder->note_is_new && !decoder->stale &&
         !(sample->recall.settled &&
           index_store_keep(store, sample->recall.identity, decoder->note.data, decoder->note.size,
                            samples_to_come(loading)))) {
         sample->indexing = INDEXING_NOT_KEPT;
         tally_add(&loading->worker->tally.not_kept, 1);
     }
-    return result;
 }
 
 /* Only JPEG always has its orientation in front, and some formats need not have their size there.
@@ -147,9 +145,14 @@ static void decode(struct attempt *attempt)
 {
     struct loading *loading = &attempt->loading;
     struct decoder decoder = make_decoder(loading);
-    if (open_decoder(loading, &decoder) == 0 && !sample_only_indexed(loading->sample) &&
-        use_decoder(attempt, &decoder) == 0)
+    struct error *err = &loading->sample->error;
+    bool made = decoder_open(&decoder, err) == 0 && !sample_only_indexed(loading->sample) &&
+                use_decoder(attempt, &decoder) == 0;
+    /* A bad file is named as such, whatever else went wrong and whether or not it was read. */
+    if ((made || err->code == ERROR_SAMPLE) && decoder_check(&decoder, err) == 0 && made)
         tally_decode(&loading->worker->tally, decoder.path, decoder.declined);
+    tally_add(&loading->worker->tally.stale, decoder.stale && !decoder.note_is_new);
+    keep_note(loading, &decoder);
     loading->sample->narrowed = decoder.narrowed;
     decoder_close(&decoder);
     attempt->stale = decoder.stale;

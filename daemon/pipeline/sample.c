@@ -251,7 +251,6 @@ static bool finish_sample(const struct source *source, struct worker *worker, st
     struct arena_mark mark = worker->arena.top;
     enum making result;
     while ((result = make_watched(source, worker, wave, sample, patient)) == MAKING_AGAIN) {
-        tally_add(&worker->tally.stale, !source->sizes_only);
         sample->error.code = ERROR_NONE;
         sample->setbacks++;
         patient = true; /* what is read now goes with the mark */

@@ -196,7 +196,7 @@ void lossy_round_trip(const struct lossy_dsp *dsp, const struct planes *image, i
     for (int kind = 0; kind < 2; kind++)
         scale_quantisers(&trip, kind, quality);
     jpeg_output_init(&trip.output, &dsp->decoder, &trip.header,
-                     (struct rect){0, 0, image->width, image->height}, &sink,
+                     (struct jpeg_request){{0, 0, image->width, image->height}, 0, sink},
                      memory + COLUMN_BYTES * stride);
     for (int row = 0, tall = 8 * trip.header.luma_down; row < trip.header.mcu_rows; row++) {
         fill_strips(&trip, image, row * tall, tall);

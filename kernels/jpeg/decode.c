@@ -30,8 +30,6 @@ struct decoder {
     const struct jpeg_header *header;
     struct jpeg_grid grid;
     struct jpeg_output output;
-    int halvings[2]; /* of luma and of chroma */
-    struct jpeg_header reduced;
 
     struct stream streams[JPEG_LANES]; /* by lane */
     int running;
@@ -157,32 +155,6 @@ static void predict_dc(const struct jpeg_header *header, struct stream *stream, 
     stream->dc[2] = cr;
 }
 
-/* Transforms blocks into the ring, from the given row and column of a channel's blocks. */
-static void transform_blocks(struct decoder *d, int channel, struct jpeg_blocks blocks, int row,
-                             int column)
-{
-    int halvings = d->halvings[channel > 0], side = 8 >> halvings;
-    (halvings ? d->dsp->reduced_idct[halvings - 1] : d->dsp->idct)(
-        jpeg_ring_row(&d->output, channel, side * row) + side * column, d->output.stride[channel],
-        blocks, d->header->components[channel].quantisers);
-}
-
-/* Transforms `count` MCUs into the ring, the first at `column` of the MCUs that the crop needs. */
-static void transform(struct decoder *d, int16_t *blocks, int row, int column, int count)
-{
-    const struct jpeg_header *header = d->header;
-    int step = 64 * header->mcu_blocks, across = header->luma_across;
-    struct jpeg_blocks one_each = {blocks, step, 2 * step, count};
-    struct jpeg_blocks luma =
-        across == 1 ? one_each : (struct jpeg_blocks){blocks, 64, step, 2 * count};
-    for (int down = 0; down < header->luma_down; down++, luma.first += 64 * across)
-        transform_blocks(d, 0, luma, row * header->luma_down + down, across * column);
-    for (int channel = 1; channel < header->channels; channel++) {
-        one_each.first = luma.first + 64 * (channel - 1);
-        transform_blocks(d, channel, one_each, row, column);
-    }
-}
-
 /* Makes pixels of the part of a lane's chunk that the crop needs, and leaves all of it zero. */
 static void drain_chunk(struct decoder *d, int lane)
 {
@@ -197,8 +169,8 @@ static void drain_chunk(struct decoder *d, int lane)
     if (first >= end || stream->row < mcus.y || stream->row >= mcus.y + mcus.height)
         first = end = 0;
     else
-        transform(d, blocks + first * step, stream->row, stream->column + first - mcus.x,
-                  end - first);
+        jpeg_output_mcus(&d->output, blocks + first * step, stream->row, stream->column + first,
+                         end - first);
     if (first > 0)
         memset(blocks, 0, sizeof(*blocks) * first * step);
     if (end < count)
@@ -284,7 +256,7 @@ static size_t estimate_bytes(const struct decoder *d)
 }
 
 enum jpeg_status jpeg_decode(const struct jpeg_dsp *dsp, const struct jpeg_source *source,
-                             struct rect crop, const struct row_sink *sink, void *scratch)
+                             struct jpeg_request request, void *scratch)
 {
     struct decoder *d = jpeg_align(scratch);
     if (!jpeg_read_grid(&d->grid, source))
@@ -293,10 +265,7 @@ enum jpeg_status jpeg_decode(const struct jpeg_dsp *dsp, const struct jpeg_sourc
     d->dsp = dsp;
     d->source = source;
     d->running = 0;
-    jpeg_output_init(&d->output, dsp, header, crop, sink, (uint8_t *)(d + 1));
-    d->halvings[0] = d->halvings[1] = source->halvings;
-    if (source->halvings)
-        d->halvings[1] = jpeg_output_reduce(&d->output, &d->reduced, source->halvings);
+    jpeg_output_init(&d->output, dsp, header, request, (uint8_t *)(d + 1));
     d->next_row = d->sent_rows = d->output.mcus.y;
 
     jpeg_lanes_init(&d->lanes, d->grid.band_rows == 1 ? JPEG_LANES : 1, header, estimate_bytes(d));

@@ -1,7 +1,7 @@
 /* A JPEG decoder that decodes only a crop, starting from a seek index. It takes sequential 8-bit
  * Huffman files (grey, 4:4:4, 4:2:2, 4:2:0, 4:4:0), and its pixels equal libjpeg-turbo's.
  *
- *     first visit:  jpeg_parse, jpeg_build_index, jpeg_decode
+ *     first visit:  jpeg_parse, jpeg_build_index (which can decode a crop on its way)
  *     later visits: jpeg_parse, jpeg_needed_bytes (to read less of a large file), jpeg_decode
  *
  * A file is accepted once jpeg_parse and jpeg_build_index have both said JPEG_OK. libjpeg-turbo
@@ -119,14 +119,24 @@ void jpeg_dsp_init(struct jpeg_dsp *dsp, unsigned cpu);
 /* The exact size of a file's index: 4% of the file less 40 bytes at most, but 12 at least. */
 size_t jpeg_index_size(const struct jpeg_header *header, size_t file_size);
 
-/* The same for every file. */
-size_t jpeg_index_scratch_size(void);
+/* The pixels that are wanted. The sink gets exactly the crop, in strips of up to 17 rows. If a
+ * function answers anything but JPEG_OK, it may by then have given some. */
+struct jpeg_request {
+    struct rect crop; /* at full size; not empty, and inside the image */
+    int halvings; /* of the pixels' number along each side, as in libjpeg-turbo's scaled output */
+    struct row_sink sink;
+};
 
-/* Checks the whole file and writes its index, a flat blob that needs no alignment. Parts of the
- * one file are interleaved, so there is nothing to gain from indexing several together. */
+/* Without a request, the same for every file. */
+size_t jpeg_index_scratch_size(const struct jpeg_header *header,
+                               const struct jpeg_request *request);
+
+/* Checks the whole file and writes its index, a flat blob that needs no alignment. `request` may be
+ * NULL. Parts of the one file are interleaved, so nothing is gained by indexing several together.
+ */
 enum jpeg_status jpeg_build_index(const struct jpeg_dsp *dsp, const struct jpeg_header *header,
                                   const uint8_t *file, size_t file_size, uint8_t *index,
-                                  void *scratch);
+                                  const struct jpeg_request *request, void *scratch);
 
 /* An accepted file, or a part of it. The index may hold anything without harm, but only a
  * checksum can show that all of it is right: keep one with it. */
@@ -136,7 +146,6 @@ struct jpeg_source {
     size_t index_size;
     const uint8_t *data; /* bytes `offset` to `offset + size` of the file, then JPEG_SLACK more */
     size_t offset, size;
-    int halvings; /* of the pixels' number along each side, as in libjpeg-turbo's scaled output */
 };
 
 /* Crops are always given at full size. This is the one to give for `area` of the reduced image. */
@@ -156,7 +165,6 @@ enum jpeg_status jpeg_needed_bytes(struct jpeg_source *source, struct rect crop)
 /* Grows with the crop's width alone. */
 size_t jpeg_decode_scratch_size(const struct jpeg_header *header, struct rect crop);
 
-/* Gives exactly `crop`, which is not empty and lies inside the image, to `sink` in strips of up to
- * 17 rows. Answers JPEG_OK or JPEG_STALE_INDEX; the sink may by then have taken some strips. */
+/* Answers JPEG_OK or JPEG_STALE_INDEX. */
 enum jpeg_status jpeg_decode(const struct jpeg_dsp *dsp, const struct jpeg_source *source,
-                             struct rect crop, const struct row_sink *sink, void *scratch);
+                             struct jpeg_request request, void *scratch);

@@ -47,29 +47,15 @@ size_t jpeg_output_size(const struct jpeg_header *header, struct rect crop)
     return lay_out(&output, NULL);
 }
 
-void jpeg_output_init(struct jpeg_output *output, const struct jpeg_dsp *dsp,
-                      const struct jpeg_header *header, struct rect crop,
-                      const struct row_sink *sink, uint8_t *memory)
-{
-    *output = (struct jpeg_output){
-        .dsp = dsp,
-        .header = header,
-        .sink = sink,
-        .crop = crop,
-        .mcus = jpeg_crop_mcus(header, crop),
-        .side = 8,
-        .next_y = crop.y,
-    };
-    lay_out(output, memory);
-}
-
 static int halve(int length, int halvings)
 {
     return jpeg_divide_up(length, 1 << halvings);
 }
 
-int jpeg_output_reduce(struct jpeg_output *output, struct jpeg_header *shape, int halvings)
+/* From now on the output sees the reduced image. */
+static void reduce(struct jpeg_output *output, int halvings)
 {
+    struct jpeg_header *shape = &output->reduced;
     struct rect crop = output->crop;
     *shape = *output->header;
     shape->width = halve(shape->width, halvings);
@@ -85,7 +71,53 @@ int jpeg_output_reduce(struct jpeg_output *output, struct jpeg_header *shape, in
         halvings--;
     }
     output->side = 8 >> halvings;
-    return halvings;
+    output->halvings[1] = halvings;
+}
+
+void jpeg_output_init(struct jpeg_output *output, const struct jpeg_dsp *dsp,
+                      const struct jpeg_header *header, struct jpeg_request request,
+                      uint8_t *memory)
+{
+    *output = (struct jpeg_output){
+        .dsp = dsp,
+        .coded = header,
+        .header = header,
+        .halvings = {request.halvings},
+        .sink = request.sink,
+        .crop = request.crop,
+        .mcus = jpeg_crop_mcus(header, request.crop),
+        .side = 8,
+        .next_y = request.crop.y,
+    };
+    lay_out(output, memory);
+    if (request.halvings)
+        reduce(output, request.halvings);
+}
+
+/* Transforms blocks into the ring, from the given row and column of a channel's blocks. */
+static void transform(const struct jpeg_output *output, int channel, struct jpeg_blocks blocks,
+                      int row, int column)
+{
+    int halvings = output->halvings[channel > 0], side = 8 >> halvings;
+    (halvings ? output->dsp->reduced_idct[halvings - 1] : output->dsp->idct)(
+        jpeg_ring_row(output, channel, side * row) + side * column, output->stride[channel], blocks,
+        output->coded->components[channel].quantisers);
+}
+
+void jpeg_output_mcus(struct jpeg_output *output, int16_t *blocks, int row, int column, int count)
+{
+    const struct jpeg_header *header = output->coded;
+    int step = 64 * header->mcu_blocks, across = header->luma_across;
+    struct jpeg_blocks one_each = {blocks, step, 2 * step, count};
+    struct jpeg_blocks luma =
+        across == 1 ? one_each : (struct jpeg_blocks){blocks, 64, step, 2 * count};
+    column -= output->mcus.x;
+    for (int down = 0; down < header->luma_down; down++, luma.first += 64 * across)
+        transform(output, 0, luma, row * header->luma_down + down, across * column);
+    for (int channel = 1; channel < header->channels; channel++) {
+        one_each.first = luma.first + 64 * (channel - 1);
+        transform(output, channel, one_each, row, column);
+    }
 }
 
 /* The crop's left edge, from the ring's. */
@@ -174,5 +206,5 @@ void jpeg_output_row(struct jpeg_output *output, int mcu_row)
     else
         convert_strip(output, &strip);
     output->next_y = end;
-    output->sink->take(output->sink->context, &strip);
+    output->sink.take(output->sink.context, &strip);
 }

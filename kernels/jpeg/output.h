@@ -1,4 +1,4 @@
-/* The pixel end of the decoder: a ring of MCU rows, which lanes fill in any order, and from which
+/* The pixel end of the decoder: a ring of MCU rows, which blocks fill in any order, and from which
  * the crop leaves top to bottom, upsampled and in RGB. */
 #pragma once
 
@@ -8,8 +8,11 @@
 
 struct jpeg_output {
     const struct jpeg_dsp *dsp;
-    const struct jpeg_header *header;
-    const struct row_sink *sink;
+    const struct jpeg_header *coded;  /* the file's */
+    const struct jpeg_header *header; /* the same, or `reduced` */
+    struct jpeg_header reduced;
+    int halvings[2]; /* of luma and of chroma */
+    struct row_sink sink;
     struct rect crop, mcus;
     int side;    /* of a block of `header`, in pixels */
     bool repeat; /* chroma is upsampled by repeating it */
@@ -25,12 +28,8 @@ size_t jpeg_output_size(const struct jpeg_header *header, struct rect crop);
 
 /* `memory` has jpeg_output_size bytes. */
 void jpeg_output_init(struct jpeg_output *output, const struct jpeg_dsp *dsp,
-                      const struct jpeg_header *header, struct rect crop,
-                      const struct row_sink *sink, uint8_t *memory);
-
-/* Makes a new output take blocks that have been halved so often. From then on it sees the reduced
- * image, through `shape`. Returns the halvings of chroma. */
-int jpeg_output_reduce(struct jpeg_output *output, struct jpeg_header *shape, int halvings);
+                      const struct jpeg_header *header, struct jpeg_request request,
+                      uint8_t *memory);
 
 /* Where the ring keeps row `y` of a channel, counted in that channel's own samples. */
 static inline uint8_t *jpeg_ring_row(const struct jpeg_output *output, int channel, int y)
@@ -38,6 +37,10 @@ static inline uint8_t *jpeg_ring_row(const struct jpeg_output *output, int chann
     int rows = JPEG_RING_ROWS * 8 * (channel ? 1 : output->header->luma_down);
     return output->ring[channel] + (y & (rows - 1)) * output->stride[channel];
 }
+
+/* Transforms `count` MCUs of one row, with DC as values, into the ring, and clears them. They lie
+ * within `mcus`, and come from left to right. */
+void jpeg_output_mcus(struct jpeg_output *output, int16_t *blocks, int row, int column, int count);
 
 /* Sends on what an MCU row completes. Rows come in order, and the one before is still needed. */
 void jpeg_output_row(struct jpeg_output *output, int mcu_row);

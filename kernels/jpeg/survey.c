@@ -3,14 +3,19 @@
  * A scan can only be read from its start, but Huffman codes fall back into step: a lane that starts
  * at a random bit soon reaches an MCU's true start, and is right from there on. So lanes survey
  * parts of the scan at once, marking where each block ends. Then one pass follows the true chain
- * of MCUs, using a lane's marks from where they meet it, and surveying the gaps alone. */
+ * of MCUs, using a lane's marks from where they meet it, and surveying the gaps alone.
+ *
+ * If a crop is wanted, lanes near it also keep their coefficients, and that pass makes the pixels.
+ */
 #include <stdlib.h>
 
 #include "kernels/jpeg/index.h"
 #include "kernels/jpeg/lanes.h"
+#include "kernels/jpeg/output.h"
 
 #define WINDOW_BYTES (JPEG_LANE_BYTES - 2 * JPEG_CHUNK_BYTES)
 #define TRAIL_BLOCKS 4096
+#define KEPT_BLOCKS 1024 /* of a trail with coefficients, so that all stay in the cache */
 #define NOWHERE UINT32_MAX
 #define SHORTEST_PART_BYTES 400 /* a lane would spend much of a shorter one out of step */
 
@@ -23,10 +28,19 @@ struct trail {
     uint32_t starts[TRAIL_BLOCKS + 1]; /* NOWHERE after a damaged block */
     int16_t dc_differences[TRAIL_BLOCKS];
     uint16_t reaches[TRAIL_BLOCKS];
+    int16_t *coefficients; /* NULL unless they are kept */
     int count;
     int chunk_blocks;
     uint32_t chunk_start;
     uint32_t end; /* the lane stops once it is past this position */
+};
+
+/* What a survey needs to make pixels. The output's memory follows. */
+struct drawing {
+    alignas(JPEG_ALIGNMENT) int16_t trails[JPEG_LANES][64 * KEPT_BLOCKS];
+    int16_t gap[64 * JPEG_CHUNK_BLOCKS];
+    struct jpeg_output output;
+    int first_mcu, end_mcu; /* around those of the crop */
 };
 
 struct survey {
@@ -36,15 +50,16 @@ struct survey {
     const uint16_t *block_quantisers[JPEG_CHUNK_BLOCKS];
     const struct jpeg_dsp *dsp;
     const struct jpeg_header *header;
+    struct drawing *drawing; /* or NULL */
 
     /* The window, in lanes.bytes, holds unstuffed bytes from one restart interval. */
     const uint8_t *scan, *input, *file_end;
     size_t filled;
-    bool complete;     /* it reaches the interval's end */
-    size_t batch_size; /* about what the trails have room for */
-    uint32_t mcu_bits; /* on average */
-    size_t traced;     /* a place in the window, */
-    size_t traced_to;  /* and the same place in the scan */
+    bool complete;                      /* it reaches the interval's end */
+    size_t batch_size, kept_batch_size; /* about what the trails have room for */
+    uint32_t mcu_bits;                  /* on average */
+    size_t traced;                      /* a place in the window, */
+    size_t traced_to;                   /* and the same place in the scan */
 
     uint32_t position; /* in the window, where MCU `mcu` starts */
     int mcu, interval_end;
@@ -55,9 +70,10 @@ struct survey {
     int entry, entry_mcu; /* the next to be written */
 };
 
-size_t jpeg_index_scratch_size(void)
+size_t jpeg_index_scratch_size(const struct jpeg_header *header, const struct jpeg_request *request)
 {
-    return sizeof(struct survey) + JPEG_ALIGNMENT;
+    return sizeof(struct survey) + JPEG_ALIGNMENT +
+           (request ? sizeof(struct drawing) + jpeg_output_size(header, request->crop) : 0);
 }
 
 /* Where in the scan the current position lies. Each 0xff in the window had a zero after it. */
@@ -137,6 +153,9 @@ static void extend_trail(struct survey *s, int lane, struct trail *trail)
     }
     if (s->lanes.position[lane] - start > UINT16_MAX)
         unwrap(ends, blocks);
+    if (trail->coefficients)
+        memcpy(trail->coefficients + 64 * trail->count, coefficients,
+               sizeof(int16_t) * 64 * blocks);
     s->dsp->measure(&trail->reaches[trail->count], coefficients, blocks, s->block_quantisers);
     trail->count += blocks;
 }
@@ -159,26 +178,58 @@ static inline enum jpeg_status accept_mcu(struct survey *s, const struct trail *
         int dc_reach = abs(dc) * s->header->components[channel].quantisers[0] >> 3;
         if (dc_reach + trail->reaches[first + block] > LARGEST_LEVEL)
             return JPEG_OVERFLOW;
+        if (trail->coefficients)
+            trail->coefficients[64 * (first + block)] = (int16_t)dc;
     }
     s->position = end;
     s->mcu++;
     return JPEG_OK;
 }
 
+/* Makes pixels of what the crop needs of the MCUs from `mcu` to the current one. */
+static void draw(struct survey *s, int16_t *blocks, int mcu)
+{
+    struct jpeg_output *output = &s->drawing->output;
+    int columns = s->header->mcu_columns, step = 64 * s->header->mcu_blocks;
+    struct rect mcus = output->mcus;
+    int end_row = jpeg_min(jpeg_divide_up(s->mcu, columns), mcus.y + mcus.height);
+    for (int row = jpeg_max(mcu / columns, mcus.y); row < end_row; row++) {
+        int left = row * columns + mcus.x, right = left + mcus.width;
+        int first = jpeg_max(mcu, left), end = jpeg_min(s->mcu, right);
+        if (first >= end)
+            continue;
+        jpeg_output_mcus(output, blocks + (first - mcu) * step, row, first % columns, end - first);
+        if (end == right)
+            jpeg_output_row(output, row);
+    }
+}
+
+/* Takes a trail's MCUs from the given block, which starts at the current position, up to `end_mcu`.
+ */
+static enum jpeg_status accept_trail(struct survey *s, const struct trail *trail, int first,
+                                     int end_mcu)
+{
+    int mcu = s->mcu;
+    for (int block = first; block < trail->count && s->mcu < end_mcu;
+         block += s->header->mcu_blocks) {
+        enum jpeg_status status = accept_mcu(s, trail, block);
+        if (status != JPEG_OK)
+            return status;
+    }
+    if (trail->coefficients)
+        draw(s, trail->coefficients + 64 * first, mcu);
+    return JPEG_OK;
+}
+
 /* Surveys and takes up to `mcus` MCUs with one lane. */
 static enum jpeg_status accept_alone(struct survey *s, int mcus)
 {
-    int mcu_blocks = s->header->mcu_blocks;
-    int blocks = jpeg_min(mcus, s->interval_end - s->mcu) * mcu_blocks;
+    int blocks = jpeg_min(mcus, s->interval_end - s->mcu) * s->header->mcu_blocks;
     start_trail(&s->lanes, 0, &s->gap, s->position);
     start_chunk(&s->lanes, 0, &s->gap, blocks);
     jpeg_lanes_run(s->dsp, &s->lanes, 1, true);
     extend_trail(s, 0, &s->gap);
-
-    enum jpeg_status status = JPEG_OK;
-    for (int block = 0; block < blocks && status == JPEG_OK; block += mcu_blocks)
-        status = accept_mcu(s, &s->gap, block);
-    return status;
+    return accept_trail(s, &s->gap, 0, s->interval_end);
 }
 
 /* Starts a chunk that should end not far past the trail's end. */
@@ -189,7 +240,7 @@ static void head_for_end(struct survey *s, int lane, struct trail *trail)
 }
 
 /* Shares out the bits from the current position to `end`, and surveys the parts at once. */
-static void lay_trails(struct survey *s, int parts, uint32_t end)
+static void lay_trails(struct survey *s, int parts, uint32_t end, bool keeping)
 {
     struct jpeg_lanes *lanes = &s->lanes;
     struct trail *trails[JPEG_LANES];
@@ -197,6 +248,7 @@ static void lay_trails(struct survey *s, int parts, uint32_t end)
     for (int lane = 0; lane < parts; lane++) {
         trails[lane] = &s->trails[lane];
         trails[lane]->end = s->position + (lane + 1) * share;
+        trails[lane]->coefficients = keeping ? s->drawing->trails[lane] : NULL;
         start_trail(lanes, lane, trails[lane], s->position + lane * share);
         head_for_end(s, lane, trails[lane]);
     }
@@ -206,7 +258,7 @@ static void lay_trails(struct survey *s, int parts, uint32_t end)
         struct trail *trail = trails[lane];
         extend_trail(s, lane, trail);
         if (lanes->position[lane] < trail->end &&
-            trail->count + JPEG_CHUNK_BLOCKS <= TRAIL_BLOCKS) {
+            trail->count + JPEG_CHUNK_BLOCKS <= (keeping ? KEPT_BLOCKS : TRAIL_BLOCKS)) {
             head_for_end(s, lane, trail);
         } else {
             trails[lane] = trails[--running];
@@ -215,22 +267,32 @@ static void lay_trails(struct survey *s, int parts, uint32_t end)
     }
 }
 
-static enum jpeg_status follow_trail(struct survey *s, const struct trail *trail)
+/* Goes on alone until the true chain meets the trail, and then follows that, up to `end_mcu`. */
+static enum jpeg_status follow_trail(struct survey *s, const struct trail *trail, int end_mcu)
 {
-    enum jpeg_status status = JPEG_OK;
-    for (int block = 0; block < trail->count && s->mcu < s->interval_end && status == JPEG_OK;) {
+    for (int block = 0; block < trail->count && s->mcu < end_mcu;) {
         uint32_t start = trail->starts[block];
-        if (start > s->position && start != NOWHERE) {
-            if (s->position >= trail->end)
-                break;
-            status = accept_alone(s, 1);
+        if (start == s->position)
+            return accept_trail(s, trail, block, end_mcu);
+        if (start < s->position || start == NOWHERE) {
+            block += s->header->mcu_blocks;
             continue;
         }
-        if (start == s->position)
-            status = accept_mcu(s, trail, block);
-        block += s->header->mcu_blocks;
+        if (s->position >= trail->end)
+            break;
+        enum jpeg_status status = accept_alone(s, 1);
+        if (status != JPEG_OK)
+            return status;
     }
-    return status;
+    return JPEG_OK;
+}
+
+/* How many bits can probably be surveyed before the crop begins. */
+static uint64_t bits_before_crop(const struct survey *s)
+{
+    if (!s->drawing || s->mcu >= s->drawing->end_mcu)
+        return UINT64_MAX;
+    return (uint64_t)jpeg_max(s->drawing->first_mcu - s->mcu, 0) * s->mcu_bits / 2;
 }
 
 /* Takes at least one MCU from the window. */
@@ -242,11 +304,18 @@ static enum jpeg_status accept_some(struct survey *s)
     if (parts < 2)
         return accept_alone(s, JPEG_CHUNK_BLOCKS / s->header->mcu_blocks);
 
-    size_t batch_bits = 8 * s->batch_size;
-    lay_trails(s, parts, end - s->position > batch_bits ? s->position + batch_bits : end);
+    uint64_t bits = bits_before_crop(s);
+    bool keeping = bits < 8 * s->kept_batch_size;
+    bits = keeping ? 8 * s->kept_batch_size : bits < 8 * s->batch_size ? bits : 8 * s->batch_size;
+    lay_trails(s, parts, end - s->position > bits ? s->position + bits : end, keeping);
+
+    /* Trails without coefficients cannot be followed into the crop. */
+    int end_mcu = s->interval_end;
+    if (s->drawing && !keeping && s->mcu < s->drawing->first_mcu)
+        end_mcu = jpeg_min(end_mcu, s->drawing->first_mcu);
     enum jpeg_status status = JPEG_OK;
     for (int part = 0; part < parts && status == JPEG_OK; part++)
-        status = follow_trail(s, &s->trails[part]);
+        status = follow_trail(s, &s->trails[part], end_mcu);
     return status;
 }
 
@@ -299,15 +368,25 @@ static enum jpeg_status accept_scan(struct survey *s, int mcus)
 }
 
 /* The bytes that would fill the trails two thirds of the way, at the file's average density. */
-static size_t choose_batch_size(size_t scan_size, size_t blocks)
+static size_t choose_batch_size(size_t scan_size, size_t blocks, size_t trail_blocks)
 {
-    size_t size = scan_size * (JPEG_LANES * TRAIL_BLOCKS * 2 / 3) / blocks;
+    size_t size = scan_size * (JPEG_LANES * trail_blocks * 2 / 3) / blocks;
     return size < 4096 ? 4096 : size > WINDOW_BYTES ? WINDOW_BYTES : size;
+}
+
+static void start_drawing(struct survey *s, struct jpeg_request request)
+{
+    struct drawing *drawing = s->drawing = (struct drawing *)(s + 1);
+    jpeg_output_init(&drawing->output, s->dsp, s->header, request, (uint8_t *)(drawing + 1));
+    struct rect mcus = drawing->output.mcus;
+    drawing->first_mcu = mcus.y * s->header->mcu_columns + mcus.x;
+    drawing->end_mcu = drawing->first_mcu + (mcus.height - 1) * s->header->mcu_columns + mcus.width;
+    s->gap.coefficients = drawing->gap;
 }
 
 enum jpeg_status jpeg_build_index(const struct jpeg_dsp *dsp, const struct jpeg_header *header,
                                   const uint8_t *file, size_t file_size, uint8_t *index,
-                                  void *scratch)
+                                  const struct jpeg_request *request, void *scratch)
 {
     size_t scan_size = file_size - header->scan_offset;
     if (scan_size >= JPEG_MAX_SCAN_BYTES)
@@ -328,7 +407,9 @@ enum jpeg_status jpeg_build_index(const struct jpeg_dsp *dsp, const struct jpeg_
     s->header = header;
     s->scan = s->input = file + header->scan_offset;
     s->file_end = file + file_size;
-    s->batch_size = choose_batch_size(scan_size, (size_t)mcus * header->mcu_blocks);
+    s->batch_size = choose_batch_size(scan_size, (size_t)mcus * header->mcu_blocks, TRAIL_BLOCKS);
+    s->kept_batch_size =
+        choose_batch_size(scan_size, (size_t)mcus * header->mcu_blocks, KEPT_BLOCKS);
     s->mcu_bits = 8 * scan_size / mcus + 1;
     s->mcu = 0;
     s->index = index;
@@ -336,5 +417,9 @@ enum jpeg_status jpeg_build_index(const struct jpeg_dsp *dsp, const struct jpeg_
     s->entry = 1;
     s->entry_mcu = jpeg_entry_mcu(header, s->grid, 1);
     jpeg_write_grid(index, s->grid);
+    s->drawing = NULL;
+    s->gap.coefficients = NULL;
+    if (request)
+        start_drawing(s, *request);
     return accept_scan(s, mcus);
 }

@@ -49,19 +49,29 @@ static void require(enum jpeg_status status)
     }
 }
 
-static void build_index(const struct sample *sample, struct rect crop)
-{
-    (void)crop;
-    struct jpeg_header header;
-    require(jpeg_parse(&header, sample->file.data, sample->file.size));
-    require(jpeg_build_index(&dsp, &header, sample->file.data, sample->file.size,
-                             sample->indexed.index, scratch));
-}
-
 static void drop_strip(void *context, const struct planes *strip)
 {
     (void)context;
     (void)strip;
+}
+
+static void survey(const struct sample *sample, const struct jpeg_request *request)
+{
+    struct jpeg_header header;
+    require(jpeg_parse(&header, sample->file.data, sample->file.size));
+    require(jpeg_build_index(&dsp, &header, sample->file.data, sample->file.size,
+                             sample->indexed.index, request, scratch));
+}
+
+static void build_index(const struct sample *sample, struct rect crop)
+{
+    (void)crop;
+    survey(sample, NULL);
+}
+
+static void visit_first(const struct sample *sample, struct rect crop)
+{
+    survey(sample, &(struct jpeg_request){crop, 0, {drop_strip, NULL}});
 }
 
 static void decode_indexed(const struct sample *sample, struct rect crop)
@@ -73,7 +83,8 @@ static void decode_indexed(const struct sample *sample, struct rect crop)
                                  .index_size = sample->indexed.index_size,
                                  .data = sample->file.data,
                                  .size = sample->file.size};
-    require(jpeg_decode(&dsp, &source, crop, &(struct row_sink){drop_strip, NULL}, scratch));
+    require(
+        jpeg_decode(&dsp, &source, (struct jpeg_request){crop, 0, {drop_strip, NULL}}, scratch));
 }
 
 static void crop_and_skip(const struct sample *sample, struct rect crop)
@@ -158,6 +169,7 @@ int main(int argc, char **argv)
     printf("%d files of %.0f bytes; index %.2f%%\n", count, file_bytes / count,
            100 * index_bytes / file_bytes);
     report("build the index", build_index, samples, count, 1);
+    report("the same, and a crop", visit_first, samples, count, 1);
     report("decode from the index", decode_indexed, samples, count, CROPS);
     report("libjpeg-turbo, crop and skip", crop_and_skip, samples, count, CROPS);
     return 0;

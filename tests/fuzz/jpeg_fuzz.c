@@ -45,6 +45,13 @@ static bool decodes_exactly(const struct trial *t, int level, struct rect crop)
     return status == JPEG_OK && same && gpu_same;
 }
 
+static bool visits_exactly(const struct trial *t, int level, struct rect crop)
+{
+    bool same;
+    visit_and_compare(&t->dsp[level], t->file, &t->indexed, crop, t->expected, &same);
+    return same;
+}
+
 static struct rect next_crop(struct trial *t)
 {
     return random_crop(&t->seed, t->expected.width, t->expected.height);
@@ -63,6 +70,7 @@ static void check_reduced(struct trial *t)
     REQUIRE(t->expected.levels);
     REQUIRE(decodes_exactly(t, 1, (struct rect){0, 0, t->expected.width, t->expected.height}));
     REQUIRE(decodes_exactly(t, 0, next_crop(t)));
+    REQUIRE(visits_exactly(t, 1, next_crop(t)));
     free(t->expected.levels);
 }
 
@@ -77,6 +85,7 @@ static void check_accepted(struct trial *t)
     REQUIRE(decodes_exactly(t, 1, (struct rect){0, 0, t->expected.width, t->expected.height}));
     REQUIRE(decodes_exactly(t, 1, next_crop(t)));
     REQUIRE(decodes_exactly(t, 0, next_crop(t)));
+    REQUIRE(visits_exactly(t, 1, next_crop(t)));
 
     int level = random_between(&t->seed, 0, 1);
     damage(indexed->index, indexed->index_size, t->choices, 3);
@@ -109,6 +118,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (status == JPEG_OK) {
         REQUIRE(memcmp(t.indexed.index, fast.index, fast.index_size) == 0);
         check_accepted(&t);
+    } else {
+        bool same;
+        struct rect crop = random_crop(&t.seed, header.width, header.height);
+        REQUIRE(visit_and_compare(&t.dsp[1], t.file, &fast, crop, t.expected, &same) == status);
     }
     free(fast.index);
     free(t.indexed.index);

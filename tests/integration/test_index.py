@@ -136,6 +136,21 @@ def outcomes(daemon, root, seed):
     return pixels, valid, sorted(str(warning.message) for warning in caught)
 
 
+@pytest.mark.parametrize("cache", ["none", "memory"])
+def test_a_file_declined_after_its_crop_was_made_is_made_again(daemon, plain, tmp_path, cache):
+    """A first visit decodes as it checks. libjpeg-turbo passes over the stray bytes at the end."""
+    path = save_jpeg(tmp_path / "0.jpg", picture(300, 200))
+    path.write_bytes(path.read_bytes()[:-2] + bytes(20) + b"\xff\xd9")
+    expected = epoch(plain, settled(tmp_path))
+    assert epoch(daemon, tmp_path, cache=cache) == expected
+    assert paths(daemon) == (0, 0, 1)
+    assert epoch(daemon, tmp_path) == expected
+    status = daemon.status()
+    assert status["declined"] == {"damaged": 2}
+    assert (status["index"]["stale"], status["index"]["not_kept"]) == (0, 0)
+    assert status["index"]["bytes"] > 0
+
+
 def test_a_damaged_file_gets_one_verdict(daemon, plain, kinds, tmp_path):
     chance = random.Random(1)
     for index, path in enumerate(sorted(kinds.glob("a/*")) * 3):

@@ -150,7 +150,7 @@ START_TEST(scratch_is_small_for_50_megapixels)
     header.height = 5792;
     header.mcu_rows = header.height / 16;
     ck_assert_uint_lt(jpeg_decode_scratch_size(&header, (struct rect){0, 0, 8688, 5792}), 3 << 20);
-    ck_assert_uint_lt(jpeg_index_scratch_size(), 1 << 20);
+    ck_assert_uint_lt(jpeg_index_scratch_size(NULL, NULL), 1 << 20);
     free(file.data);
 }
 END_TEST

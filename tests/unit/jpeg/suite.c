@@ -6,7 +6,7 @@
 
 #include "kernels/cpu.h"
 
-struct jpeg_dsp levels[2];
+struct jpeg_dsp levels[3];
 int level_count;
 
 static void check_crops(struct file file, const struct indexed *indexed, int crops, int halvings,
@@ -20,11 +20,13 @@ static void check_crops(struct file file, const struct indexed *indexed, int cro
     uint64_t seed = file.size;
     struct rect crop = {0, 0, expected.width, expected.height};
     for (int i = 0; i <= crops; i++, crop = random_crop(&seed, expected.width, expected.height)) {
-        /* Plain C is slow under the sanitizers, and takes every third. */
+        /* The lower levels take every third, since plain C is slow under the sanitizers. */
         for (int level = i % 3 == 1 ? 0 : level_count - 1; level < level_count; level++) {
             bool same;
             enum jpeg_status status =
                 decode_and_compare(&levels[level], file, indexed, crop, expected, &same);
+            if (status == JPEG_OK && same && i < 5)
+                status = visit_and_compare(&levels[level], file, indexed, crop, expected, &same);
             if (status != JPEG_OK || !same)
                 ck_abort_msg("%s: %dx%d at %d,%d halved %d times, on level %d: %s", name,
                              crop.width, crop.height, crop.x, crop.y, halvings, level,
@@ -44,6 +46,14 @@ enum jpeg_status check_file(struct file file, int crops, const char *name)
         ck_assert(status != JPEG_OK || memcmp(plain.index, fast.index, plain.index_size) == 0);
         free(fast.index);
     }
+    if (status != JPEG_OK && plain.index) {
+        uint64_t seed = file.size;
+        struct rect crop = random_crop(&seed, plain.header.width, plain.header.height);
+        bool same;
+        ck_assert_msg(visit_and_compare(&levels[level_count - 1], file, &plain, crop,
+                                        (struct picture){0}, &same) == status,
+                      "%s: another verdict with a crop", name);
+    }
     if (status == JPEG_OK) {
         ck_assert_msg(plain.index_size == 12 || 25 * (plain.index_size + 40) <= file.size,
                       "%s: an index of %zu bytes for %zu", name, plain.index_size, file.size);
@@ -57,6 +67,8 @@ enum jpeg_status check_file(struct file file, int crops, const char *name)
 int main(void)
 {
     jpeg_dsp_init(&levels[level_count++], 0);
+    if (cpu_detect() & CPU_AVX512)
+        jpeg_dsp_init(&levels[level_count++], CPU_AVX2);
     if (cpu_detect())
         jpeg_dsp_init(&levels[level_count++], cpu_detect());
 

@@ -10,7 +10,7 @@ TCase *damage_case(void);
 TCase *gpu_case(void);
 
 /* The kernels of each instruction set that this machine runs, plain C first. */
-extern struct jpeg_dsp levels[2];
+extern struct jpeg_dsp levels[3];
 extern int level_count;
 
 /* Indexes a file on each instruction set, which must agree. If it is accepted, libjpeg-turbo must

@@ -233,8 +233,9 @@ enum jpeg_status index_file(const struct jpeg_dsp *dsp, struct file file, struct
 
     indexed->index_size = jpeg_index_size(&indexed->header, file.size);
     indexed->index = allocate(indexed->index_size);
-    void *scratch = borrow_scratch(jpeg_index_scratch_size());
-    return jpeg_build_index(dsp, &indexed->header, file.data, file.size, indexed->index, scratch);
+    void *scratch = borrow_scratch(jpeg_index_scratch_size(&indexed->header, NULL));
+    return jpeg_build_index(dsp, &indexed->header, file.data, file.size, indexed->index, NULL,
+                            scratch);
 }
 
 struct comparison {
@@ -277,8 +278,7 @@ enum jpeg_status decode_and_compare(const struct jpeg_dsp *dsp, struct file file
     struct jpeg_source source = {.header = &indexed->header,
                                  .index = indexed->index,
                                  .index_size = indexed->index_size,
-                                 .size = file.size,
-                                 .halvings = expected.halvings};
+                                 .size = file.size};
     struct rect full = jpeg_full_size(&indexed->header, crop, expected.halvings);
     enum jpeg_status status = jpeg_needed_bytes(&source, full);
     if (status != JPEG_OK)
@@ -287,10 +287,29 @@ enum jpeg_status decode_and_compare(const struct jpeg_dsp *dsp, struct file file
     struct file part = file_copy(file.data + source.offset, source.size);
     source.data = part.data;
     struct comparison comparison = {expected, crop, 0, true};
-    struct row_sink sink = {compare_strip, &comparison};
+    struct jpeg_request request = {full, expected.halvings, {compare_strip, &comparison}};
     void *scratch = borrow_scratch(jpeg_decode_scratch_size(&indexed->header, full));
-    status = jpeg_decode(dsp, &source, full, &sink, scratch);
+    status = jpeg_decode(dsp, &source, request, scratch);
     *same = comparison.same && comparison.rows == crop.height;
     free(part.data);
+    return status;
+}
+
+enum jpeg_status visit_and_compare(const struct jpeg_dsp *dsp, struct file file,
+                                   const struct indexed *indexed, struct rect crop,
+                                   struct picture expected, bool *same)
+{
+    const struct jpeg_header *header = &indexed->header;
+    struct comparison comparison = {expected, crop, 0, expected.levels != NULL};
+    struct jpeg_request request = {jpeg_full_size(header, crop, expected.halvings),
+                                   expected.halvings,
+                                   {compare_strip, &comparison}};
+    uint8_t *index = allocate(indexed->index_size);
+    void *scratch = borrow_scratch(jpeg_index_scratch_size(header, &request));
+    enum jpeg_status status =
+        jpeg_build_index(dsp, header, file.data, file.size, index, &request, scratch);
+    *same = status == JPEG_OK && comparison.same && comparison.rows == crop.height &&
+            memcmp(index, indexed->index, indexed->index_size) == 0;
+    free(index);
     return status;
 }

@@ -78,3 +78,9 @@ enum jpeg_status index_file(const struct jpeg_dsp *dsp, struct file file, struct
 enum jpeg_status decode_and_compare(const struct jpeg_dsp *dsp, struct file file,
                                     const struct indexed *indexed, struct rect crop,
                                     struct picture expected, bool *same);
+
+/* The same on a first visit, which must also give the same index. `indexed` has been through
+ * jpeg_build_index, whatever its verdict. `expected.levels` may be NULL. */
+enum jpeg_status visit_and_compare(const struct jpeg_dsp *dsp, struct file file,
+                                   const struct indexed *indexed, struct rect crop,
+                                   struct picture expected, bool *same);
