@@ -107,22 +107,22 @@ static enum across_when choose_order(const struct geometry *g)
 }
 
 /* Hands out scratch memory, or only counts it when `base` is NULL. */
-struct arena {
+struct room {
     uint8_t *base;
     size_t used;
 };
 
-static void *take(struct arena *arena, size_t size)
+static void *take(struct room *room, size_t size)
 {
-    size_t start = arena->used;
-    arena->used += (size + 63) & ~(size_t)63;
-    return arena->base ? arena->base + start : NULL;
+    size_t start = room->used;
+    room->used += (size + 63) & ~(size_t)63;
+    return room->base ? room->base + start : NULL;
 }
 
-static struct lines take_lines(struct arena *arena, int count, int width, int channels)
+static struct lines take_lines(struct room *room, int count, int width, int channels)
 {
     int pitch = (width + 31) & ~31;
-    return (struct lines){take(arena, (size_t)count * channels * pitch + ROW_SLACK), count, pitch};
+    return (struct lines){take(room, (size_t)count * channels * pitch + ROW_SLACK), count, pitch};
 }
 
 /* Where the two passes' taps go. */
@@ -130,7 +130,7 @@ struct tap_memory {
     void *across, *down;
 };
 
-static struct tap_memory lay_out(struct render *r, struct arena *arena, const struct geometry *g,
+static struct tap_memory lay_out(struct render *r, struct room *room, const struct geometry *g,
                                  int channels)
 {
     struct axis x = geometry_across(g), y = geometry_down(g);
@@ -144,33 +144,33 @@ static struct tap_memory lay_out(struct render *r, struct arena *arena, const st
         .only_mirrors = x.in == x.out,
         .has_down = y.in != y.out,
     };
-    take(arena, sizeof *r);
+    take(room, sizeof *r);
     if (!r->only_mirrors) {
-        memory.across = take(arena, taps_size(&x));
-        r->across.packed = take(arena, across_packed_size(x.count, axis_most_taps(&x)));
+        memory.across = take(room, taps_size(&x));
+        r->across.packed = take(room, across_packed_size(x.count, axis_most_taps(&x)));
     }
     if (r->across_when == ACROSS_LAST)
-        r->resized = take_lines(arena, BATCH, r->width, channels);
+        r->resized = take_lines(room, BATCH, r->width, channels);
     if (!r->has_down)
         return memory;
 
     int most = axis_most_taps(&y), width = r->across_when == ACROSS_LAST ? r->in_width : r->width;
     bool summing = most > MAX_DOWN_TAPS;
-    memory.down = take(arena, taps_size(&y));
-    r->ring = take_lines(arena, summing ? BATCH : BATCH + most - 1, width, channels);
-    r->slots = take(arena, sizeof *r->slots * 2 * r->ring.count);
-    r->mixed = take_lines(arena, r->across_when == ACROSS_LAST ? BATCH : 1, width, channels);
+    memory.down = take(room, taps_size(&y));
+    r->ring = take_lines(room, summing ? BATCH : BATCH + most - 1, width, channels);
+    r->slots = take(room, sizeof *r->slots * 2 * r->ring.count);
+    r->mixed = take_lines(room, r->across_when == ACROSS_LAST ? BATCH : 1, width, channels);
     if (summing)
-        r->sums = take(arena, sizeof *r->sums * OPEN_ROWS * channels * r->ring.pitch);
+        r->sums = take(room, sizeof *r->sums * OPEN_ROWS * channels * r->ring.pitch);
     return memory;
 }
 
 size_t render_size(const struct geometry *g, int channels)
 {
     struct render render;
-    struct arena arena = {0};
-    lay_out(&render, &arena, g, channels);
-    return arena.used;
+    struct room room = {0};
+    lay_out(&render, &room, g, channels);
+    return room.used;
 }
 
 static uint8_t *line_at(const struct render *r, const struct lines *lines, int index)
@@ -194,8 +194,8 @@ struct render *render_begin(void *scratch, const struct dsp *dsp, const struct g
 {
     assert(channels == 1 || channels == 3);
     struct render *r = scratch;
-    struct arena arena = {scratch, 0};
-    struct tap_memory memory = lay_out(r, &arena, g, channels);
+    struct room room = {scratch, 0};
+    struct tap_memory memory = lay_out(r, &room, g, channels);
     r->dsp = dsp;
     r->store = store;
     aim(r, out, g->flip_y);

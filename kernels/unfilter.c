@@ -28,9 +28,9 @@ SPECIALISED void unfilter(enum row_filter filter, uint8_t *restrict row,
 #pragma GCC unroll 4
         for (unsigned k = 0; k < step; k++) {
             int guess = left[k];
-            if (filter == FILTER_AVERAGE)
+            if (filter == ROW_FILTER_AVERAGE)
                 guess = (left[k] + above[k]) / 2;
-            else if (filter == FILTER_PAETH)
+            else if (filter == ROW_FILTER_PAETH)
                 guess = paeth(left[k], above[k], corner[k]);
             corner[k] = above[k];
             left[k] = row[k] = (uint8_t)(row[k] + guess);
@@ -54,13 +54,13 @@ SPECIALISED void unfilter_by_step(enum row_filter filter, uint8_t *restrict row,
 void unfilter_row_c(enum row_filter filter, uint8_t *restrict row, const uint8_t *restrict above,
                     size_t pixels, unsigned step)
 {
-    if (filter == FILTER_SUB)
-        unfilter_by_step(FILTER_SUB, row, above, pixels, step);
-    else if (filter == FILTER_AVERAGE)
-        unfilter_by_step(FILTER_AVERAGE, row, above, pixels, step);
-    else if (filter == FILTER_PAETH)
-        unfilter_by_step(FILTER_PAETH, row, above, pixels, step);
-    else if (filter == FILTER_UP)
+    if (filter == ROW_FILTER_SUB)
+        unfilter_by_step(ROW_FILTER_SUB, row, above, pixels, step);
+    else if (filter == ROW_FILTER_AVERAGE)
+        unfilter_by_step(ROW_FILTER_AVERAGE, row, above, pixels, step);
+    else if (filter == ROW_FILTER_PAETH)
+        unfilter_by_step(ROW_FILTER_PAETH, row, above, pixels, step);
+    else if (filter == ROW_FILTER_UP)
         for (size_t i = 0; i < pixels * step; i++)
             row[i] += above[i];
 }

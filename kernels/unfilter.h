@@ -5,11 +5,11 @@
 #include <stdint.h>
 
 enum row_filter {
-    FILTER_NONE,
-    FILTER_SUB,
-    FILTER_UP,
-    FILTER_AVERAGE,
-    FILTER_PAETH,
+    ROW_FILTER_NONE,
+    ROW_FILTER_SUB,
+    ROW_FILTER_UP,
+    ROW_FILTER_AVERAGE,
+    ROW_FILTER_PAETH,
     ROW_FILTERS,
 };
 

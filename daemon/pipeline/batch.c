@@ -15,7 +15,6 @@ static void give_up(struct batch *batch, uint32_t i, const struct error *err)
 {
     if ((batch->outcomes[i].failure = malloc(sizeof(*err))))
         *batch->outcomes[i].failure = *err;
-    batch->doomed = true;
 }
 
 /* Only the batch's other samples are known to lie in its bucket, so they come first. */
@@ -66,9 +65,10 @@ static int mend(struct batch *batch, struct worker *worker, uint32_t i, struct s
     }
 }
 
-static void conclude(struct batch *batch, struct worker *worker, uint32_t i, struct sample *sample)
+static int conclude(struct batch *batch, struct worker *worker, uint32_t i, struct sample *sample)
 {
-    if (mend(batch, worker, i, sample) < 0) {
+    int result = mend(batch, worker, i, sample);
+    if (result < 0) {
         error_prepend(&sample->error, "%s", path_of(batch->source, sample->index).text);
         give_up(batch, i, &sample->error);
     }
@@ -77,6 +77,7 @@ static void conclude(struct batch *batch, struct worker *worker, uint32_t i, str
     batch->labels[i] = batch->source->listing.labels[sample->index];
     batch->valid[i] =
         !batch->outcomes[i].bad_cause && !order_is_padding(batch->order, batch->first + i);
+    return result;
 }
 
 static int begin(struct batch *batch, uint32_t i, struct sample *sample)
@@ -103,19 +104,22 @@ static void run_job(struct work *work, struct worker *worker, uint32_t first, ui
 {
     struct batch *batch = CONTAINER_OF(work, struct batch, work);
     struct sample samples[MAX_JOB_SIZE];
-    if (batch->doomed)
+    uint32_t doomed_after = batch->doomed_after;
+    if (doomed_after && first >= doomed_after)
         return;
     for (uint32_t i = 0; i < count; i++) {
         uint32_t place = mixing_place(batch->mixing, first + i);
         if (begin(batch, place, &samples[i]) < 0) {
             give_up(batch, place, &samples[i].error);
+            batch->doomed_after = first + count;
             return;
         }
     }
     stages_begin_job();
     samples_load(batch->source, worker, samples, count);
     for (uint32_t i = 0; i < count; i++)
-        conclude(batch, worker, mixing_place(batch->mixing, first + i), &samples[i]);
+        if (conclude(batch, worker, mixing_place(batch->mixing, first + i), &samples[i]) < 0)
+            batch->doomed_after = first + count;
     stages_end_job(batch->source->stages);
 }
 
@@ -190,7 +194,8 @@ static int collate(struct batch *batch, struct error *err)
     return 0;
 }
 
-/* Jobs start in order, so the first failure is the same for any number of threads. */
+/* Only jobs after a failed one are skipped, so the first failure is the same for any number of
+ * threads. */
 static int first_failure(const struct batch *batch, struct error *err)
 {
     for (uint32_t k = 0; k < batch->work.count; k++) {
@@ -225,7 +230,7 @@ static void upload(struct batch *batch)
 static void finish(struct work *work)
 {
     struct batch *batch = CONTAINER_OF(work, struct batch, work);
-    if (batch->doomed)
+    if (batch->doomed_after)
         first_failure(batch, &batch->error);
     else if (!outputs_fixed(&batch->source->plan.outputs))
         collate(batch, &batch->error);

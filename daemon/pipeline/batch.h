@@ -31,8 +31,8 @@ struct batch {
     struct outcome *outcomes;
     int64_t *labels, *indices;
     uint8_t *valid;
-    _Atomic bool doomed; /* some sample has a failure */
-    struct error error;  /* when done: ERROR_NONE, or why there is no batch */
+    _Atomic uint32_t doomed_after; /* 0, or the end of a job in which a sample has a failure */
+    struct error error;            /* when done: ERROR_NONE, or why there is no batch */
 
     /* The stream's. */
     struct list link;

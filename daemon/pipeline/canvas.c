@@ -17,12 +17,12 @@ void canvas_reset(struct canvas *canvas, int width, int height)
                                          .window = {0, 0, width, height}};
 }
 
-void canvas_init(struct canvas *canvas, struct decoder *decoder, bool reduce)
+void canvas_init(struct canvas *canvas, struct decoder *decoder, bool may_reduce)
 {
     *canvas = (struct canvas){.arena = decoder->arena, .dsp = decoder->dsp, .decoder = decoder};
     canvas_reset(canvas, decoder->width, decoder->height);
     canvas->original = canvas_size(canvas);
-    canvas->most_halvings = reduce ? decoder->most_halvings : 0;
+    canvas->most_halvings = may_reduce ? decoder->most_halvings : 0;
 }
 
 void canvas_adopt(struct canvas *canvas, struct planes pixels)

@@ -62,8 +62,9 @@ struct border {
     int mask_fill;
 };
 
-/* The decoder is open. With `reduce`, it may do a part of the first resize, which is not exact. */
-void canvas_init(struct canvas *canvas, struct decoder *decoder, bool reduce);
+/* The decoder is open. With `may_reduce`, it may do a part of the first resize, which is not exact.
+ */
+void canvas_init(struct canvas *canvas, struct decoder *decoder, bool may_reduce);
 
 /* Starts afresh on pixels that are someone else's, and stay as they are while it is in use. */
 void canvas_adopt(struct canvas *canvas, struct planes pixels);

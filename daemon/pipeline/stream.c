@@ -69,6 +69,12 @@ static bool is_starved_by(const struct stream *stream, const struct stream *othe
            stream->starved_among == &other->source.user->starved_streams;
 }
 
+static void count_in_flight(struct stream *stream, int change)
+{
+    stream->in_flight += change;
+    stream->source.engine->batches_in_flight += change;
+}
+
 static void forget_batch(struct batch *batch)
 {
     list_remove(&batch->link);
@@ -159,8 +165,7 @@ void stream_close(struct stream *stream)
 static void on_rested(struct letter *letter)
 {
     struct stream *stream = CONTAINER_OF(letter, struct stream, rested);
-    stream->in_flight--;
-    stream->source.engine->batches_in_flight--;
+    count_in_flight(stream, -1);
     if (!stream->outbox)
         free_when_quiet(stream);
 }
@@ -172,8 +177,7 @@ static void give_back_scratch(struct stream *stream)
     stream->rested.deliver = on_rested;
     stream->resting = (struct upload){
         .ring = stream->source.gpu, .engine = stream->source.engine, .letter = &stream->rested};
-    stream->in_flight++;
-    stream->source.engine->batches_in_flight++;
+    count_in_flight(stream, 1);
     gpu_ring_upload(&stream->resting);
 }
 
@@ -287,8 +291,7 @@ static void on_batch_done(struct letter *letter)
 {
     struct batch *batch = CONTAINER_OF(letter, struct batch, work.letter);
     struct stream *stream = batch->stream;
-    stream->in_flight--;
-    stream->source.engine->batches_in_flight--;
+    count_in_flight(stream, -1);
     batch->done = true;
     if (batch->handed_at)
         meter_note_gpu(&stream->meter, batch->handed_at, clock_ns(CLOCK_MONOTONIC));
@@ -381,8 +384,7 @@ static int begin_batch(struct stream *stream, unsigned slot, struct error *err)
     request->batches_begun++;
     stream->progress = progress_of(&request->order, request->samples_begun);
     twins_update(stream);
-    stream->in_flight++;
-    stream->source.engine->batches_in_flight++;
+    count_in_flight(stream, 1);
     pool_submit(pool, &stream->share, &batch->work);
     return 0;
 }

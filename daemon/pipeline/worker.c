@@ -224,6 +224,8 @@ static void end_waiting(struct worker *worker)
 void worker_open(struct worker *worker, const struct root *root, struct file *const *files,
                  size_t count)
 {
+    if (count == 0)
+        return;
     begin_waiting(worker);
     reader_open(&worker->reader, root, files, count);
     end_waiting(worker);
@@ -231,6 +233,8 @@ void worker_open(struct worker *worker, const struct root *root, struct file *co
 
 void worker_close(struct worker *worker, struct file *const *files, size_t count)
 {
+    if (count == 0)
+        return;
     begin_waiting(worker);
     reader_close(&worker->reader, files, count);
     end_waiting(worker);
@@ -238,9 +242,11 @@ void worker_close(struct worker *worker, struct file *const *files, size_t count
 
 void worker_read(struct worker *worker, struct read *reads, size_t count)
 {
-    begin_waiting(worker);
-    reader_read(&worker->reader, reads, count);
-    end_waiting(worker);
+    if (count > 0) {
+        begin_waiting(worker);
+        reader_read(&worker->reader, reads, count);
+        end_waiting(worker);
+    }
     if (worker->has_core)
         return;
     pthread_mutex_lock(&worker->pool->lock);

@@ -1,8 +1,7 @@
 /* The lanes' inner loop in plain C. */
 #include "kernels/jpeg/dsp.h"
 #include "kernels/jpeg/lanes.h"
-
-#define LANE_INLINE static inline __attribute__((always_inline))
+#include "kernels/specialised.h"
 
 /* What a lane keeps in registers. */
 struct cursor {
@@ -10,7 +9,7 @@ struct cursor {
     size_t slot;
 };
 
-LANE_INLINE bool take_step(struct jpeg_lanes *lanes, int lane, struct cursor *cursor, bool marking)
+SPECIALISED bool take_step(struct jpeg_lanes *lanes, int lane, struct cursor *cursor, bool marking)
 {
     size_t table = lanes->table[cursor->slot];
     const struct jpeg_step *step = &lanes->steps[table + (cursor->bits >> table % 64)];
@@ -29,7 +28,7 @@ LANE_INLINE bool take_step(struct jpeg_lanes *lanes, int lane, struct cursor *cu
     return true;
 }
 
-LANE_INLINE int take_turns(struct jpeg_lanes *lanes, struct cursor *cursors, int count,
+SPECIALISED int take_turns(struct jpeg_lanes *lanes, struct cursor *cursors, int count,
                            bool marking)
 {
     for (;;) {
@@ -47,7 +46,7 @@ LANE_INLINE int take_turns(struct jpeg_lanes *lanes, struct cursor *cursors, int
     }
 }
 
-LANE_INLINE int take_steps(struct jpeg_lanes *lanes, int count, bool marking)
+SPECIALISED int take_steps(struct jpeg_lanes *lanes, int count, bool marking)
 {
     struct cursor cursors[JPEG_LANES];
 #pragma GCC unroll 4

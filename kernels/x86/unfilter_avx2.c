@@ -25,9 +25,9 @@ SPECIALISED void unfilter(enum row_filter filter, uint8_t *row, const uint8_t *a
     __m128i left = _mm_setzero_si128(), corner = left;
     for (; pixels > 0; pixels--, row += step, above += step) {
         __m128i up = load_pixel(above), guess = left;
-        if (filter == FILTER_AVERAGE)
+        if (filter == ROW_FILTER_AVERAGE)
             guess = _mm_srli_epi16(_mm_add_epi16(left, up), 1);
-        else if (filter == FILTER_PAETH)
+        else if (filter == ROW_FILTER_PAETH)
             guess = paeth(left, up, corner);
         corner = up;
         left = _mm_add_epi8(load_pixel(row), guess);
@@ -39,12 +39,12 @@ SPECIALISED void unfilter(enum row_filter filter, uint8_t *row, const uint8_t *a
 SPECIALISED void unfilter_by_kind(enum row_filter filter, uint8_t *row, const uint8_t *above,
                                   size_t pixels, unsigned step)
 {
-    if (filter == FILTER_PAETH)
-        unfilter(FILTER_PAETH, row, above, pixels, step);
-    else if (filter == FILTER_AVERAGE)
-        unfilter(FILTER_AVERAGE, row, above, pixels, step);
-    else if (filter == FILTER_SUB)
-        unfilter(FILTER_SUB, row, above, pixels, step);
+    if (filter == ROW_FILTER_PAETH)
+        unfilter(ROW_FILTER_PAETH, row, above, pixels, step);
+    else if (filter == ROW_FILTER_AVERAGE)
+        unfilter(ROW_FILTER_AVERAGE, row, above, pixels, step);
+    else if (filter == ROW_FILTER_SUB)
+        unfilter(ROW_FILTER_SUB, row, above, pixels, step);
     else
         unfilter_row_c(filter, row, above, pixels, step);
 }

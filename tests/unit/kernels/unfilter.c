@@ -45,5 +45,5 @@ KERNEL_BENCH(unfilter, paeth)
     uint8_t *above = harness_buffer(1500 + ROW_SLACK, 1),
             *row = harness_buffer(1500 + ROW_SLACK, 1);
     BENCH ("Paeth, 500 RGB pixels")
-        dsp.unfilter_row(FILTER_PAETH, row, above, 500, 3);
+        dsp.unfilter_row(ROW_FILTER_PAETH, row, above, 500, 3);
 }
