@@ -9,6 +9,8 @@
 #include <assert.h>
 #include <string.h>
 
+#include "kernels/specialised.h"
+
 /* Rows that share one loading of the horizontal weights. More would spill the first-level cache. */
 #define BATCH 8
 
@@ -348,8 +350,8 @@ static void take_batch(struct render *r, const struct batch *batch)
 }
 
 /* The horizontal pass goes down a batch before it moves on, which no hardware prefetcher follows.
- */
-static void prefetch_rows(const struct planes *strip, int top, int end)
+ * GCC drops a call to a function that only prefetches, unless it is inlined first. */
+SPECIALISED void prefetch_rows(const struct planes *strip, int top, int end)
 {
     for (int c = 0; c < strip->channels; c++)
         for (int y = top; y < min(end, strip->height); y++)

@@ -5,9 +5,6 @@
 
 #include <immintrin.h>
 
-#define MAX_QUADS 8
-#define MAX_STEPS 8 /* of sixteen taps */
-
 struct permute_group {
     int32_t base;
     __m512i pick;         /* each output's first four inputs, counted from the base */
@@ -77,8 +74,6 @@ static bool plan_permute(struct across *across)
 {
     const struct taps *taps = &across->taps;
     int quads = quads_of(taps);
-    if (quads > MAX_QUADS)
-        return false;
     uint8_t *next = across->packed;
     for (int x = 0; x < taps->count; x += TAP_GROUP, next += group_size(quads)) {
         struct permute_group *group = (struct permute_group *)next;
@@ -108,8 +103,6 @@ static void spread_weights(struct spread_group *group, const struct taps *taps, 
 static bool plan_spread(struct across *across)
 {
     const struct taps *taps = &across->taps;
-    if (steps_of(taps) > MAX_STEPS)
-        return false;
     __m512i further = _mm512_setr_epi32(0, 0, 0, 0, 4, 4, 4, 4, 8, 8, 8, 8, 12, 12, 12, 12);
     uint8_t *next = across->packed;
     for (int x = 0; x < taps->count; x += TAP_GROUP, next += spread_size(steps_of(taps))) {
@@ -126,27 +119,59 @@ static bool plan_spread(struct across *across)
     return true;
 }
 
-/* Adds `count` vectors of inputs times their weights, which lie `apart` vectors from each other, to
- * `high` times 65536. */
-SPECIALISED __m512i weigh(__m512i high, const __m512i *inputs, const __m512i *weights, int apart,
-                          int count)
+/* Where a vector of sums gets its inputs and weights, in each of `count` loads. */
+struct terms {
+    const uint8_t *inputs;
+    __m512i pick;
+    const __m512i *weights;
+    int count, inputs_apart, weights_apart;
+};
+
+static inline __m512i load_inputs(struct terms terms, int i)
 {
-    __m512i sum = high;
+    return _mm512_permutexvar_epi8(terms.pick,
+                                   _mm512_loadu_si512(terms.inputs + i * terms.inputs_apart));
+}
+
+/* One sum, shifted between the weights' bytes, takes the fewest instructions. */
+SPECIALISED __m512i weigh_few(struct terms terms, __m512i sum)
+{
+    __m512i inputs[2] = {load_inputs(terms, 0), load_inputs(terms, terms.count - 1)};
     for (int byte = 2; byte >= 0; byte--) {
-        for (int i = 0; i < count; i++)
-            sum = _mm512_dpbusd_epi32(sum, inputs[i], weights[i * apart + byte]);
+        for (int i = 0; i < terms.count; i++)
+            sum =
+                _mm512_dpbusd_epi32(sum, inputs[i], terms.weights[i * terms.weights_apart + byte]);
         sum = byte ? _mm512_slli_epi32(sum, 8) : sum;
     }
     return sum;
 }
 
+/* A sum for each byte waits less. */
+SPECIALISED __m512i weigh_many(struct terms terms, __m512i high)
+{
+    __m512i sums[3] = {_mm512_setzero_si512(), _mm512_setzero_si512(), high};
+    for (int i = 0; i < terms.count; i++) {
+        __m512i inputs = load_inputs(terms, i);
+        for (int byte = 0; byte < 3; byte++)
+            sums[byte] = _mm512_dpbusd_epi32(sums[byte], inputs,
+                                             terms.weights[i * terms.weights_apart + byte]);
+    }
+    return _mm512_add_epi32(_mm512_add_epi32(sums[0], _mm512_slli_epi32(sums[1], 8)),
+                            _mm512_slli_epi32(sums[2], 16));
+}
+
+/* The terms' sum, plus `bias`, which is a multiple of 65536. */
+SPECIALISED __m512i weigh(struct terms terms, int bias)
+{
+    __m512i high = _mm512_set1_epi32(bias >> 16);
+    return terms.count <= 2 ? weigh_few(terms, high) : weigh_many(terms, high);
+}
+
 SPECIALISED __m512i permute_row(const uint8_t *row, const struct permute_group *group, int quads)
 {
-    __m512i inputs[MAX_QUADS], half = _mm512_set1_epi32(1 << (WEIGHT_BITS - 1 - 16));
-    for (int quad = 0; quad < quads; quad++)
-        inputs[quad] =
-            _mm512_permutexvar_epi8(group->pick, _mm512_loadu_si512(row + group->base + 4 * quad));
-    return weigh(half, inputs, (const __m512i *)group->weights, 3, quads);
+    struct terms terms = {
+        row + group->base, group->pick, (const __m512i *)group->weights, quads, 4, 3};
+    return weigh(terms, 1 << (WEIGHT_BITS - 1));
 }
 
 /* Adds each odd 128 bits to those before them, for `a` and then for `b`. */
@@ -157,13 +182,11 @@ static inline __m512i fold(__m512i a, __m512i b)
 
 SPECIALISED __m512i spread_row(const uint8_t *row, const struct spread_group *group, int steps)
 {
-    __m512i parts[4], eighth = _mm512_set1_epi32(1 << (WEIGHT_BITS - 3 - 16));
+    __m512i parts[4];
     for (int part = 0; part < 4; part++) {
-        __m512i inputs[MAX_STEPS];
-        for (int step = 0; step < steps; step++)
-            inputs[step] = _mm512_permutexvar_epi8(
-                group->pick[part], _mm512_loadu_si512(row + group->base[part] + 16 * step));
-        parts[part] = weigh(eighth, inputs, (const __m512i *)group->weights + 3 * part, 12, steps);
+        const __m512i *weights = (const __m512i *)group->weights + 3 * part;
+        struct terms terms = {row + group->base[part], group->pick[part], weights, steps, 16, 12};
+        parts[part] = weigh(terms, 1 << (WEIGHT_BITS - 3)); /* four are added up */
     }
     return fold(fold(parts[0], parts[1]), fold(parts[2], parts[3]));
 }
@@ -216,6 +239,10 @@ SPECIALISED void mix_by_loads(const struct across *across, struct way way, const
         mix(across, (struct way){way.spread, 1}, in, out, rows);
     else if (way.loads == 2)
         mix(across, (struct way){way.spread, 2}, in, out, rows);
+    else if (way.loads == 3)
+        mix(across, (struct way){way.spread, 3}, in, out, rows);
+    else if (way.loads == 4 && !way.spread)
+        mix(across, (struct way){false, 4}, in, out, rows);
     else
         mix(across, way, in, out, rows);
 }
