@@ -9,8 +9,6 @@
 #include <assert.h>
 #include <string.h>
 
-#include "kernels/specialised.h"
-
 /* Rows that share one loading of the horizontal weights. More would spill the first-level cache. */
 #define BATCH 8
 
@@ -350,23 +348,23 @@ static void take_batch(struct render *r, const struct batch *batch)
 }
 
 /* The horizontal pass goes down a batch before it moves on, which no hardware prefetcher follows.
- * GCC drops a call to a function that only prefetches, unless it is inlined first. */
-SPECIALISED void prefetch_rows(const struct planes *strip, int top, int end)
+ * Reading a byte of each cache line in order is faster than that, and than prefetching. */
+static void bring_into_cache(const struct planes *strip, int top, int count)
 {
     for (int c = 0; c < strip->channels; c++)
-        for (int y = top; y < min(end, strip->height); y++)
+        for (int y = top; y < top + count; y++)
             for (int x = 0; x < strip->width + 63; x += 64)
-                __builtin_prefetch(strip->data[c] + y * strip->stride + x, 0, 2);
+                (void)*(const volatile uint8_t *)(strip->data[c] + y * strip->stride + x);
 }
 
 void render_rows(struct render *r, const struct planes *strip)
 {
     assert(strip->width == r->in_width && strip->channels == r->channels);
     for (int y = 0; y < strip->height; y += BATCH) {
-        if (strip->height > TALLEST_STRIP)
-            prefetch_rows(strip, y + BATCH, y + 2 * BATCH);
         struct batch batch;
         batch.count = min(BATCH, strip->height - y);
+        if (strip->height > TALLEST_STRIP)
+            bring_into_cache(strip, y, batch.count);
         for (int i = 0; i < batch.count; i++)
             for (int c = 0; c < r->channels; c++)
                 batch.rows[i * r->channels + c] = strip->data[c] + (y + i) * strip->stride;
