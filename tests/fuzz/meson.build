@@ -39,12 +39,17 @@ fuzz_kernels = static_library(
 )
 fuzz_jpeg_simd = []
 if kernels_x86
-  fuzz_jpeg_simd = static_library(
-    'fuzz_jpeg_avx2',
-    run_command(list_sources, '../../kernels/x86', 'jpeg_*.[cS]', check: true).stdout().split(),
-    c_args: fuzz_c_args + avx2_args,
-    include_directories: top,
-  )
+  foreach name, args : {'avx2': avx2_args, 'avx512': avx512_args}
+    sources = name == 'avx2' ? files('../../kernels/x86/jpeg_steps.S') : []
+    pattern = 'jpeg*_@0@.c'.format(name)
+    sources += run_command(list_sources, '../../kernels/x86', pattern, check: true).stdout().split()
+    fuzz_jpeg_simd += static_library(
+      'fuzz_jpeg_' + name,
+      sources,
+      c_args: fuzz_c_args + args,
+      include_directories: top,
+    )
+  endforeach
 elif kernels_neon
   fuzz_jpeg_simd = static_library(
     'fuzz_jpeg_neon',
