@@ -23,6 +23,7 @@ proto_sources = files(
   'operation.c',
   'parse.c',
   'text.c',
+  'wire.c',
 )
 proto_dependencies = [protobuf_c, xxhash, threads, cc.find_library('dl', required: false)]
 if cuda_headers.found()

@@ -16,6 +16,7 @@
 #define MAX_EPOCH UINT32_MAX
 #define MAX_POSITION (((uint64_t)1 << 48) - 1)
 #define TENSOR_ALIGNMENT 256
+#define MAX_UNPACKED_MIB 16 /* two bytes of a message can stand for a whole struct */
 
 /* What a client tells status about itself, at no cost in messages. It may write anything here. */
 struct gauges {
@@ -57,13 +58,9 @@ static inline bool ticket_take(struct tickets *tickets, unsigned slot, uint64_t 
     return atomic_compare_exchange_strong(&tickets->of_slot[slot], &ticket, 0);
 }
 
-/* NULL with errno at ENOMEM for want of memory, and otherwise if the bytes are malformed. */
-static inline void *wire_unpack(const ProtobufCMessageDescriptor *type, const uint8_t *data,
-                                size_t size)
-{
-    errno = 0;
-    return protobuf_c_message_unpack(type, NULL, size, data);
-}
+/* Free it with the default allocator. NULL with errno at ENOMEM for want of memory, at E2BIG if it
+ * would take more than MAX_UNPACKED_MIB, and otherwise if the bytes are malformed. */
+void *wire_unpack(const ProtobufCMessageDescriptor *type, const uint8_t *data, size_t size);
 
 static inline ProtobufCBinaryData wire_text(const char *text)
 {

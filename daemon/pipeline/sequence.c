@@ -20,6 +20,10 @@ static int unpack(const Pb__Operation *operation, const struct op_type **type,
     *message = wire_unpack((*type)->message, operation->parameters.data, operation->parameters.len);
     if (!*message && errno == ENOMEM)
         return error_no_memory(err);
+    if (!*message && errno == E2BIG)
+        return error_set(err, ERROR_ARGUMENT,
+                         "the parameters of %s have too many parts to unpack in %d MiB",
+                         operation_title((*type)->message), MAX_UNPACKED_MIB);
     if (!*message)
         return error_set(err, ERROR_ARGUMENT, "the parameters of %s are malformed",
                          operation_title((*type)->message));

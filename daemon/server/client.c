@@ -235,6 +235,10 @@ static int handle_frame(struct client *client, bool *free_of_charge, struct erro
         wire_unpack(&pb__client_message__descriptor, frame.data, frame.size);
     if (!message && errno == ENOMEM)
         return error_set(err, ERROR_MEMORY, "out of memory for a message of %zu bytes", frame.size);
+    if (!message && errno == E2BIG)
+        return error_set(err, ERROR_PROTOCOL,
+                         "a message of %zu bytes has too many parts to unpack in %d MiB",
+                         frame.size, MAX_UNPACKED_MIB);
     if (!message)
         return error_set(err, ERROR_PROTOCOL, "a frame of %zu bytes is not a Stoker message",
                          frame.size);

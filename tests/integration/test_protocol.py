@@ -421,6 +421,18 @@ def test_what_is_unknown_is_refused_by_name(connect, folder, names):
         connection.expect_failure(code, cause)
 
 
+def test_a_message_of_empty_steps_is_not_unpacked_whole(connect, folder, names):
+    """Each would grow from two bytes to about a hundred."""
+    count = 2_000_000
+    connection = connect()
+    connection.send({wire.OPEN_STREAM: b"\x12\0" * count})
+    connection.expect_failure(PROTOCOL, "has too many parts to unpack in 16 MiB")
+    connection = connect()
+    fields = {2: {1: "compose", 2: b"\x0a\0" * count}}
+    connection.ask_for_stream(folder, wire.memfd(wire.listing(names)), fields)
+    connection.expect_failure(ARGUMENT, "Compose have too many parts to unpack in 16 MiB")
+
+
 def test_an_unknown_field_of_a_request_is_refused(streaming):
     """It might have changed the order."""
     connection = streaming()
