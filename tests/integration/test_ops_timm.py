@@ -247,6 +247,15 @@ def test_an_op_that_is_not_timms_does_not_translate():
         translated(step)
 
 
+def test_the_ops_of_all_policies_are_counted_together(images):
+    op = ops.timm.AugmentOp("Invert")
+    most = [ops.timm.RandAugment([op] * 256)] * 32
+    images.run(most)
+    for policy in ops.timm.RandAugment, ops.timm.AugMixAugment:
+        with pytest.raises(stoker.Error, match="list at most 8192 ops in all"):
+            images.run([*most, policy([op])])
+
+
 def test_bad_parameters_are_named(images):
     op = ops.timm.AugmentOp("Invert")
     for make, cause in [

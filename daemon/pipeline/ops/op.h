@@ -16,6 +16,7 @@ struct planning {
     unsigned steps, random_steps, resizes; /* so far */
     unsigned mixing_steps, sample_steps;   /* of those that hold no others */
     unsigned transposes;                   /* steps that may, which takes levels */
+    unsigned listed_ops;                   /* in the lists of timm's policies */
     struct mixer *mixer;
     unsigned patches; /* the most boxes that erasing has put on values */
     char *cpu_reason; /* see keep_on_cpu() */

@@ -3,6 +3,7 @@
 #define NAME(name) TIMM__AUGMENT_OP__NAME__##name
 #define FULL 10 /* the magnitude that stands for a change's whole range */
 #define MAX_MAGNITUDE 1000
+#define MAX_LISTED_OPS 8192 /* in a plan */
 
 static int read_warpers(struct augment_op *op, const Timm__AugmentOp *given,
                         const struct outlook *outlook, struct error *err)
@@ -52,6 +53,10 @@ int augment_ops_prepare(struct augment_ops *ops, Timm__AugmentOp *const *given, 
 {
     if (op_within("the number of ops", count, 0, MAX_AUGMENT_OPS, err) < 0)
         return -1;
+    if ((outlook->planning->listed_ops += count) > MAX_LISTED_OPS)
+        return error_set(err, ERROR_ARGUMENT,
+                         "the timm policies of a transform list at most %d ops in all",
+                         MAX_LISTED_OPS);
     if (!(ops->of = calloc(count + 1, sizeof(*ops->of))))
         return error_no_memory(err);
     ops->count = count;
