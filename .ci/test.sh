@@ -5,7 +5,7 @@
 usual_stages=(release asan tsan clang plain)
 all_stages=("${usual_stages[@]}" arm)
 # The release build compiles the kernels for every card, and the others for one.
-sanitized=("${strict[@]}" -Dgpu_architectures=90 -Doptimization=1 -Ddebug=false -Dc_args=-g1)
+sanitized=("${strict[@]}" -Dgpu_architectures=90 -Doptimization=1 -Ddebug=false)
 
 # The sanitizers are slow, so without --all they get only the tests where they find the most.
 for_asan=(
@@ -56,11 +56,13 @@ build_release() {
 }
 
 build_asan() {
-    build asan gcc "${sanitized[@]}" -Db_sanitize=address,undefined
+    # GCC leaves that check out of "undefined".
+    build asan gcc "${sanitized[@]}" -Db_sanitize=address,undefined \
+        '-Dc_args=-g1 -fsanitize=float-cast-overflow'
 }
 
 build_tsan() {
-    build tsan gcc "${sanitized[@]}" -Db_sanitize=thread
+    build tsan gcc "${sanitized[@]}" -Db_sanitize=thread -Dc_args=-g1
 }
 
 build_clang() {
