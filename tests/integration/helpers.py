@@ -39,6 +39,10 @@ STD = (0.229, 0.224, 0.225)
 # Long enough for a sanitizer on a loaded machine. Only a failing test waits this long.
 PATIENCE = 30
 
+# A daemon's flags. With io_uring, one open that a busy machine delays by some milliseconds looks
+# like a slow disk: rings deepen, readers start, and the caches keep files in place of pixels.
+NO_WAITS = {"io": "pread"}
+
 IO_URING = "anon_inode:[io_uring]"
 SANITIZER_REPORT = re.compile(r"Sanitizer|runtime error:")
 
@@ -168,6 +172,14 @@ class Daemon:
             lambda: f"the daemon's {self.descriptors()} are back to {self._idle_descriptors}",
         )
 
+    def threads(self):
+        """The name of each, by its id."""
+        names = {}
+        for task in Path(f"/proc/{self.pid}/task").iterdir():
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # it has just ended
+                names[int(task.name)] = (task / "comm").read_text().strip()
+        return names
+
     def bytes_read_by_calls(self):
         """The kernel's count, which has nothing of io_uring's. Less the memory thread's, which
         grows with the time that the work takes."""
@@ -175,12 +187,10 @@ class Daemon:
         def count(place):
             return int((place / "io").read_text().split()[1])
 
-        def is_watcher(task):
-            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                return (task / "comm").read_text() == "memory\n"
-
         process = Path(f"/proc/{self.pid}")
-        (watcher,) = filter(is_watcher, (process / "task").iterdir())
+        (watcher,) = (
+            process / f"task/{k}" for k, name in self.threads().items() if name == "memory"
+        )
         while True:
             before, total, after = map(count, [watcher, process, watcher])
             if before == after:

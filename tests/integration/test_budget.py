@@ -1,6 +1,5 @@
 """The budget and the rings follow free memory, the pace of trainers, and the sockets."""
 
-import contextlib
 import itertools
 import os
 import shutil
@@ -167,7 +166,7 @@ def copies(root, count, image, **options):
 def test_the_whole_process_stays_inside_the_budget(start_daemon, tmp_path):
     """The pixels would take 240 MiB, and the rings 110. ./run bench-memory is the full size."""
     root = copies(tmp_path, 320, helpers.picture(512, 512), quality=50)
-    daemon = start_daemon(threads=2, memory="128M")
+    daemon = start_daemon(threads=2, memory="128M", **helpers.NO_WAITS)
     assert 64 * MIB < peak_with_three_trainers(daemon, root, batch_size=32) <= 128 * MIB
 
 
@@ -177,7 +176,7 @@ def test_so_it_does_with_large_photos(start_daemon, tmp_path, progressive):
     """A photo's pixels take 36 MB, and so do a progressive one's coefficients."""
     photo = helpers.picture(100, 75).resize((4000, 3000), Image.Resampling.NEAREST)
     root = copies(tmp_path, 4, photo, progressive=progressive, quality=30)
-    daemon = start_daemon(threads=4, memory="128M")
+    daemon = start_daemon(threads=4, memory="128M", **helpers.NO_WAITS)
     assert peak_with_three_trainers(daemon, root, batch_size=2) <= 128 * MIB
 
 
@@ -201,12 +200,8 @@ def test_the_seek_index_does_not_stay_resident(start_daemon, tmp_path):
 
 
 def workers_cpus(daemon):
-    found = {}
-    for task in Path(f"/proc/{daemon.pid}/task").iterdir():
-        with contextlib.suppress(OSError):
-            if (name := (task / "comm").read_text()).startswith("worker"):
-                found[name] = os.sched_getaffinity(int(task.name))
-    return [found[name] for name in sorted(found)]
+    workers = {name: k for k, name in daemon.threads().items() if name.startswith("worker")}
+    return [os.sched_getaffinity(workers[name]) for name in sorted(workers)]
 
 
 @pytest.mark.parametrize("gpu", [0, 1])

@@ -1,5 +1,6 @@
 """The disk cache changes speed and never a byte, whatever happens to its files or its daemon."""
 
+import functools
 import json
 import os
 import random
@@ -19,6 +20,11 @@ COUNT = 60
 RECORD_SIZE = 32
 TRAINING = [ops.RandomResizedCrop(32), ops.RandomHorizontalFlip()]
 VALIDATION = [ops.Resize(40), ops.CenterCrop(32)]
+
+
+@pytest.fixture
+def start_daemon(start_daemon):
+    return functools.partial(start_daemon, **helpers.NO_WAITS)
 
 
 @pytest.fixture(scope="module")

@@ -24,10 +24,6 @@ from reusing import (
 )
 from stoker import ops, recipes
 
-# With io_uring a busy machine looks like a slow disk, whose files are kept in place of pixels, and
-# whose extra readers take memory from the caches.
-NO_WAITS = {"io": "pread"}
-
 
 def open_loader(root, steps=TRAINING, **options):
     return stoker.Loader(
@@ -95,7 +91,7 @@ def test_four_different_trainers_decode_each_file_once(start_daemon, tmp_path):
 
 
 def test_a_cache_that_holds_a_share_of_the_data_hits_that_often(start_daemon, tmp_path):
-    daemon = start_daemon(memory="28M", **NO_WAITS)
+    daemon = start_daemon(memory="28M", **helpers.NO_WAITS)
     for number in range(600):
         helpers.save_jpeg(
             tmp_path / "a" / f"{number}.jpg", Image.new("RGB", (200, 200), (number, 0, 0))
@@ -110,7 +106,7 @@ def test_a_cache_that_holds_a_share_of_the_data_hits_that_often(start_daemon, tm
 
 
 def test_memory_goes_where_it_saves_most_and_gives_way_to_batches(start_daemon, tmp_path):
-    daemon = start_daemon(memory="40M", **NO_WAITS)
+    daemon = start_daemon(memory="40M", **helpers.NO_WAITS)
     for number in range(300):
         for name in "bmp", "png":
             path = tmp_path / name / "a" / f"{number}.{name}"
@@ -141,7 +137,7 @@ def test_memory_goes_where_it_saves_most_and_gives_way_to_batches(start_daemon, 
 
 
 def test_a_beginning_that_enlarges_is_not_kept_unless_it_fits(start_daemon, tmp_path):
-    daemon = start_daemon(memory="24M", **NO_WAITS)
+    daemon = start_daemon(memory="24M", **helpers.NO_WAITS)
     steps = [ops.Resize(256), ops.RandomCrop(16)]
     roots = [helpers.make_folder(tmp_path / name, 200, size=(128, 128)) for name in "ab"]
     with (

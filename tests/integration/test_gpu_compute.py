@@ -51,7 +51,10 @@ def test_a_batch_is_one_upload_a_few_launches_and_one_wait(gpus, folder):
             assert many["cuMemAlloc_v2"] == few["cuMemAlloc_v2"] == 1
             more = {name: (many[name] - few[name]) / 10 for name in many}
             assert more["cuLaunchKernel"] == launches
-            assert more["cuMemcpyHtoDAsync_v2"] == more["cuEventSynchronize"] == 1
+            assert more["cuMemcpyHtoDAsync_v2"] == 1
+            # A new slot is waited for too, and the two rings may have grown to different depths.
+            waits = [each["cuEventSynchronize"] - each["cuMemCreate"] for each in (few, many)]
+            assert waits[1] - waits[0] == 10
             assert not more.get("cuCtxSynchronize") and not more.get("cuStreamSynchronize")
         keeper.finish()
 

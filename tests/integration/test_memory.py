@@ -58,7 +58,7 @@ def stream_of(daemon):
 
 @pytest.mark.usefixtures("unsanitized")
 def test_memory_is_small_and_flat_over_100_epochs(start_daemon, tmp_path):
-    daemon = start_daemon(threads=8)
+    daemon = start_daemon(threads=8, **helpers.NO_WAITS)
     dataset = stoker.ImageFolder(helpers.make_folder(tmp_path, 32, size=(320, 240)))
     sizes, descriptors = [], []
     with stoker.Loader(dataset, TRAINING, batch_size=8, shuffle=True, cache="none") as loader:

@@ -172,12 +172,8 @@ def test_the_manuals_have_all_that_help_shows(run):
         assert [word for word in words if word not in text] == [], page
 
 
-def thread_names(pid):
-    return sorted(path.read_text().strip() for path in Path(f"/proc/{pid}/task").glob("*/comm"))
-
-
 def test_workers_have_names_and_follow_the_affinity(start_daemon):
-    names = thread_names(start_daemon(threads=3).pid)
+    names = sorted(start_daemon(threads=3).threads().values())
     assert [name for name in names if name != "stokerd"] == [
         "memory",
         "worker-0",

@@ -21,9 +21,8 @@ def dataset_root(tmp_path_factory):
 
 @pytest.fixture
 def daemon(start_daemon):
-    """Its rings have their usual depth. With io_uring, a busy machine could look like a slow disk,
-    and the first loader would then be far ahead before it has a twin."""
-    return start_daemon(threads=2, io="pread")
+    """With a deeper ring, the first loader could be far ahead before it has a twin."""
+    return start_daemon(threads=2, **helpers.NO_WAITS)
 
 
 @pytest.fixture
@@ -76,7 +75,7 @@ def test_batch_sizes_may_differ_and_a_twin_may_be_an_epoch_behind(daemon, open_l
 
 
 def test_a_paused_twin_holds_nobody_up_and_then_works_alone(start_daemon, open_loader):
-    daemon = start_daemon(threads=2, io="pread", memory="16M")
+    daemon = start_daemon(threads=2, memory="16M", **helpers.NO_WAITS)
     steps = [ops.RandomResizedCrop(64)]
     paused, fast = iter(open_loader(steps)), open_loader(steps)
     first = digest_of(next(paused))

@@ -23,15 +23,7 @@ def epoch(root, names=None):
 
 
 def readers(daemon):
-    threads = psutil.Process(daemon.pid).threads()
-    names = []
-    for thread in threads:
-        try:
-            with open(f"/proc/{daemon.pid}/task/{thread.id}/comm") as name:
-                names.append(name.read())
-        except (FileNotFoundError, ProcessLookupError):
-            continue
-    return sum(name.startswith("reader-") for name in names)
+    return sum(name.startswith("reader-") for name in daemon.threads().values())
 
 
 @pytest.mark.parametrize("io", ["auto", "pread"])

@@ -4,7 +4,6 @@ import contextlib
 import signal
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import psutil
 
@@ -31,9 +30,8 @@ def stuck_path(daemon):
     return daemon.status()["scans"].get("stuck", {}).get("path")
 
 
-def threads_called(daemon, name):
-    names = Path(f"/proc/{daemon.pid}/task").glob("*/comm")
-    return sum(each.read_text() == f"{name}\n" for each in names)
+def listing_threads(daemon):
+    return list(daemon.threads().values()).count("list")
 
 
 def can_list(folder):
@@ -80,7 +78,7 @@ def test_listings_wait_their_turn_and_are_capped(start_daemon, mount, folder, tm
                 waiting[-1].expect(PONG)
             ask(limit).expect_failure(wire.SYSTEM, f"has {limit} loaders and listings at once")
             helpers.wait_until(lambda: stuck_path(daemon), "status names a listing")
-            helpers.wait_until(lambda: threads_called(daemon, "list") == SCANS_PER_MOUNT, "8 run")
+            helpers.wait_until(lambda: listing_threads(daemon) == SCANS_PER_MOUNT, "8 run")
 
             # The last has not begun, so it is told what holds it up, and can leave at once.
             waiting[-1].send({PING: {}})

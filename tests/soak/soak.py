@@ -5,7 +5,6 @@ median of the last four is compared with that of the four before them.
 """
 
 import argparse
-import contextlib
 import multiprocessing
 import os
 import random
@@ -30,13 +29,9 @@ MIB = 1 << 20
 ALLOWED = {"memory": MIB // 4, "descriptors": 0, "mappings": 8, "threads": 0}
 
 
-def count_threads(process: Path) -> int:
+def count_threads(daemon: helpers.Daemon) -> int:
     """Less io_uring's, which the kernel starts and ends as it sees fit."""
-    count = 0
-    for name in process.glob("task/*/comm"):
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            count += not name.read_text().startswith("iou-")
-    return count
+    return sum(not name.startswith("iou-") for name in daemon.threads().values())
 
 
 def measure(daemon: helpers.Daemon) -> dict[str, int]:
@@ -53,7 +48,7 @@ def measure(daemon: helpers.Daemon) -> dict[str, int]:
         "memory": resident - caches,
         "descriptors": len(daemon.descriptors()),
         "mappings": len((process / "maps").read_text().splitlines()),
-        "threads": count_threads(process),
+        "threads": count_threads(daemon),
     }
 
 
