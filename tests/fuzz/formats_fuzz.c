@@ -6,6 +6,7 @@
 
 #include "daemon/codec/exif.h"
 #include "daemon/codec/raster.h"
+#include "kernels/cpu.h"
 
 #define CHOICE_BYTES 3
 #define MOST_PIXELS (1 << 16) /* more would only be slower */
@@ -21,6 +22,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static struct arena arena;
+static struct dsp plain, fastest; /* for the whole, and for a part */
 
 struct copy {
     struct rect area;
@@ -45,8 +47,11 @@ static enum error_code decode(struct bytes file, struct decode_options options, 
                               struct copy *copy)
 {
     struct error err = {0};
-    struct decoder decoder = {
-        .data = file.data, .size = file.size, .arena = &arena, .options = options};
+    struct decoder decoder = {.data = file.data,
+                              .size = file.size,
+                              .arena = &arena,
+                              .dsp = x || y ? &fastest : &plain,
+                              .options = options};
     int result = decoder_open(&decoder, &err);
     if (result == 0 && decoder.width * decoder.height > MOST_PIXELS)
         result = error_no_memory(&err);
@@ -87,6 +92,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static struct budget budget;
     struct error err;
     if (!arena.standing) {
+        dsp_init(&plain, 0);
+        dsp_init(&fastest, cpu_detect());
         budget_init(&budget, 32 * MIB);
         REQUIRE(arena_init(&arena, &budget, ARENA_STANDING, &err) == 0);
     }
