@@ -43,10 +43,10 @@ test_python=(
 # These test Python code and give the daemon nothing that the others do not.
 python_side=(
     coco command_line compatibility cuda_selftest distributions doctor find_batch_size huggingface
-    manifests ops_listed preview set_batch_size targets_torch_loader top_screen torch_accelerate
-    torch_albumentations torch_composer torch_examples torch_lightning torch_loader torch_machines
-    torch_monai torch_order torch_output torch_parts torch_presets torch_python torch_timm
-    torch_translation torch_wrappers views
+    manifests manual_samples manual_text ops_listed preview set_batch_size targets_torch_loader
+    top_screen torch_accelerate torch_albumentations torch_composer torch_examples torch_lightning
+    torch_loader torch_machines torch_monai torch_order torch_output torch_parts torch_presets
+    torch_python torch_timm torch_translation torch_wrappers views
 )
 
 strict=(-Dwerror=true -Dtests=enabled)
