@@ -70,7 +70,7 @@ def assert_progress(get_status, *trainers):
 @pytest.mark.usefixtures("unsanitized")  # else one job can outlast the measurement
 def test_four_trainers_get_fair_shares(start_daemon, start, tmp_path):
     """Their samples, jobs and batches all differ in cost, so only sharing by time is fair."""
-    daemon = start_daemon(threads=2)
+    daemon = start_daemon(threads=2, **helpers.NO_WAITS)
     trainers = [
         start(many_links(tmp_path / name, count, size), "--transform", name, "--batch-size", batch)
         for name, size, count, batch in [
@@ -267,7 +267,7 @@ def test_each_job_has_its_own_daemon(runtime, folder, monkeypatch):
 def test_an_absent_named_socket_starts_nothing(private_dir, folder):
     for named in None, private_dir / "other":
         with pytest.raises(stoker.DaemonError, match=str(named or private_dir / "socket")):
-            stoker.ImageFolder(folder, named)
+            stoker.ImageFolder(folder, socket=named)
     assert [path.name for path in private_dir.rglob("*")] == ["run"]
 
 
