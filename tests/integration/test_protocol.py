@@ -461,7 +461,8 @@ def test_a_message_that_finds_no_memory_is_not_called_malformed(daemon):
     data = wire.varint(wire.OPEN_STREAM << 3 | 2) + wire.varint(len(steps)) + steps
     usual = resource.prlimit(daemon.pid, resource.RLIMIT_DATA)
     with contextlib.closing(wire.Connection(daemon)) as connection:
-        tight = psutil.Process(daemon.pid).memory_info().data + (40 << 20)
+        # Room for the frame, and for less than the 16 MiB at which unpacking stops by itself.
+        tight = psutil.Process(daemon.pid).memory_info().data + (12 << 20)
         resource.prlimit(daemon.pid, resource.RLIMIT_DATA, (tight, usual[1]))
         connection.send(data)
         connection.expect_failure(wire.MEMORY, "out of memory for a message")
