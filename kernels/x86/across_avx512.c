@@ -121,8 +121,8 @@ static bool plan_spread(struct across *across)
 
 /* Where a vector of sums gets its inputs and weights, in each of `count` loads. */
 struct terms {
-    const uint8_t *inputs;
     __m512i pick;
+    const uint8_t *inputs;
     const __m512i *weights;
     int count, inputs_apart, weights_apart;
 };
@@ -170,7 +170,7 @@ SPECIALISED __m512i weigh(struct terms terms, int bias)
 SPECIALISED __m512i permute_row(const uint8_t *row, const struct permute_group *group, int quads)
 {
     struct terms terms = {
-        row + group->base, group->pick, (const __m512i *)group->weights, quads, 4, 3};
+        group->pick, row + group->base, (const __m512i *)group->weights, quads, 4, 3};
     return weigh(terms, 1 << (WEIGHT_BITS - 1));
 }
 
@@ -185,7 +185,7 @@ SPECIALISED __m512i spread_row(const uint8_t *row, const struct spread_group *gr
     __m512i parts[4];
     for (int part = 0; part < 4; part++) {
         const __m512i *weights = (const __m512i *)group->weights + 3 * part;
-        struct terms terms = {row + group->base[part], group->pick[part], weights, steps, 16, 12};
+        struct terms terms = {group->pick[part], row + group->base[part], weights, steps, 16, 12};
         parts[part] = weigh(terms, 1 << (WEIGHT_BITS - 3)); /* four are added up */
     }
     return fold(fold(parts[0], parts[1]), fold(parts[2], parts[3]));

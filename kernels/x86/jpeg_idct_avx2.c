@@ -14,8 +14,9 @@ UNROLLED void idct_pass(__m256i out[8], const __m256i in[4], __m256i bias, bool 
                        _mm256_sub_epi32(difference, inner), _mm256_sub_epi32(sum, outer)};
 #pragma GCC unroll 4
     for (int i = 0; i < 4; i++) {
-        __m256i odd = _mm256_add_epi32(weigh(in[2], odd_factors[i][0], odd_factors[i][1 + crossed]),
-                                       weigh(in[3], odd_factors[i][2 - crossed], odd_factors[i][3]));
+        __m256i odd =
+            _mm256_add_epi32(weigh(in[2], odd_factors[i][0], odd_factors[i][1 + crossed]),
+                             weigh(in[3], odd_factors[i][2 - crossed], odd_factors[i][3]));
         out[i] = _mm256_add_epi32(even[i], odd);
         out[7 - i] = _mm256_sub_epi32(even[i], odd);
     }

@@ -17,7 +17,7 @@
 
 /* A block's steps each wait for the one before, so each is taken for several blocks in turn. */
 #define TOGETHER 4
-#define FOR_EACH(i, count) _Pragma("GCC unroll 4") for (int i = 0; i < (count); i++)
+#define FOR_EACH(i, count) _Pragma("GCC unroll 4") for (int(i) = 0; (i) < (count); (i)++)
 
 struct block {
     __m512i half[2];
