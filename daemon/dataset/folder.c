@@ -6,8 +6,8 @@
 #include <strings.h>
 #include <sys/stat.h>
 
+#include "daemon/dataset/name_order.h"
 #include "proto/listing_builder.h"
-#include "proto/text.h"
 
 #define MAX_DEPTH 64              /* folders above an image, its class's included */
 #define MAX_CLASS_FOLDERS 4000000 /* links can make a few folders look like countless ones */
@@ -41,29 +41,6 @@ struct scan {
     size_t given_count;
     struct listing_builder builder;
 };
-
-static uint32_t next_point(const char **text)
-{
-    uint32_t point;
-    size_t length = utf8_decode(*text, &point);
-    if (length == 0)
-        point = 0xdc00 + (unsigned char)**text;
-    *text += length ?: 1;
-    return point;
-}
-
-/* Orders file names as Python orders their str forms, where a byte that is not part of a UTF-8
- * character is the code point U+DC00 + byte. */
-static int compare_names(const char *left, const char *right)
-{
-    while (*left == *right && *left > 0 && *left < 0x7f)
-        left++, right++;
-    for (;;) {
-        uint32_t first = next_point(&left), second = next_point(&right);
-        if (first != second || first == 0)
-            return (first > second) - (first < second);
-    }
-}
 
 static int by_name(const void *left, const void *right)
 {
@@ -163,32 +140,9 @@ static int cannot_list(const struct scan *scan, const struct folder *folder, str
     return error_context(err, "%s", path_join(&path, scan->root->path, folder->path));
 }
 
-static int by_offset(const void *left, const void *right, void *text)
-{
-    return compare_names((char *)text + *(const uint64_t *)left,
-                         (char *)text + *(const uint64_t *)right);
-}
-
-static int by_offset_ascii(const void *left, const void *right, void *text)
-{
-    return strcmp((char *)text + *(const uint64_t *)left, (char *)text + *(const uint64_t *)right);
-}
-
 static uint64_t *name_offsets(struct scan *scan, uint64_t first)
 {
     return (uint64_t *)scan->builder.files.data + first;
-}
-
-/* The folder's names are the end of the text. In ASCII, strcmp() gives the same order sooner. */
-static void sort_images(struct scan *scan, const struct folder *folder)
-{
-    const struct column *text = &scan->builder.text;
-    uint64_t *offsets = name_offsets(scan, folder->first_image);
-    unsigned char bits = 0;
-    for (size_t i = offsets[0]; i < text->size; i++)
-        bits |= text->data[i];
-    qsort_r(offsets, folder->images, sizeof(*offsets), bits < 0x80 ? by_offset_ascii : by_offset,
-            text->data + strlen(folder->path));
 }
 
 /* Images go straight into the builder and are sorted there, so that each name is held once. */
@@ -213,7 +167,8 @@ static int read_entries(struct scan *scan, struct folder *folder, DIR *directory
         return -1;
     folder->images = listing_file_count(&scan->builder) - folder->first_image;
     if (folder->images > 1)
-        sort_images(scan, folder);
+        sort_by_name(name_offsets(scan, folder->first_image), folder->images,
+                     scan->builder.text.data + strlen(folder->path));
     return 0;
 }
 

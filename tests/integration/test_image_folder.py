@@ -1,6 +1,7 @@
 """ImageFolder: given classes, limits, and one scan for many ranks."""
 
 import contextlib
+import random
 import tarfile
 from pathlib import Path
 
@@ -26,6 +27,23 @@ def test_nested_folders_are_in_torchvisions_order(daemon, tmp_path):
     folders = ["", "x/", "x-y/", "x/y/", "x.d/é/", "X/", "x/y/z/"]
     names = ["b.jpg", "a.PNG", "é.jpg", "\udcff.jpg", "a b.jpg", "notes.txt"]
     touch(tmp_path, "stray.jpg", *(f"{c}/{f}{n}" for c in "ba" for f in folders for n in names))
+    expected = torchvision.datasets.ImageFolder(tmp_path).samples
+    assert samples_of(stoker.ImageFolder(tmp_path)) == expected
+
+
+def test_large_folders_are_in_torchvisions_order(daemon, tmp_path):
+    rng = random.Random(0)
+    alphabets = {
+        "digits": "0123456789",
+        "ascii": "\x01 -Aab~\x7f",
+        "prefixes": ["a", ".jpg", ".jpg.jpg"],
+        "accents": "aaaaaabbbbbbéè",
+        "stray bytes": ["a", "é", "\udcc3", "\udcff", "\ue000", "\U0001f600"],
+    }
+    for label, letters in alphabets.items():
+        stems = ("".join(rng.choices(letters, k=rng.randrange(9))) for _ in range(1000))
+        touch(tmp_path, *(f"{label}/photo{stem}.jpg" for stem in stems))
+    touch(tmp_path, *(f"deep/{'a' * length}.jpg" for length in range(1, 250)))
     expected = torchvision.datasets.ImageFolder(tmp_path).samples
     assert samples_of(stoker.ImageFolder(tmp_path)) == expected
 
