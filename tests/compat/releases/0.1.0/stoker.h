@@ -261,10 +261,11 @@ void stoker_loader_free(stoker_loader *loader);
 
 /* ---- Batches ----
  *
- * A batch is a list of named tensors: "images", then per sample "labels" and "indices" (int64) and
- * "valid" (bool). With `ragged`, there is one three-dimensional "images" tensor per sample, in
- * order. With several views, the "images" of each follow those of the one before. Tensors are
- * contiguous, writable, aligned to 256 bytes, and live as long as the batch.
+ * A batch is a list of named tensors: "images", and per sample "labels" and "indices" (int64) and
+ * "valid" (bool). Find them by name, since others may come first. With `ragged`, there is one
+ * three-dimensional "images" tensor per sample, in order. With several views, the "images" of each
+ * follow those of the one before. Tensors are contiguous, writable, aligned to 256 bytes, and live
+ * as long as the batch.
  *
  * A step that mixes samples adds "partners" (int64 [n]) and "weights" (float32 [n, 2]), BucketCrop
  * adds "conditioning" (int64 [n, 6]), and annotations add those that proto/annotations.h lists.
