@@ -151,6 +151,13 @@ def uncached(monkeypatch):
 
 
 @pytest.fixture
+def offline_datasets(monkeypatch, tmp_path_factory):
+    """Keeps Hugging Face's `datasets` off the network and out of $HOME, for this test alone."""
+    monkeypatch.setattr("datasets.config.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path_factory.mktemp("datasets"))
+
+
+@pytest.fixture
 def unsanitized():
     program = Path(helpers.program("stokerd")).read_bytes()
     if b"__asan_init" in program or b"__tsan_init" in program:

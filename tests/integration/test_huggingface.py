@@ -10,8 +10,8 @@ import pytest
 import helpers
 import stoker
 
-os.environ["HF_HUB_OFFLINE"] = "1"
 datasets = pytest.importorskip("datasets")
+pytestmark = pytest.mark.usefixtures("offline_datasets")
 
 COUNT = 30
 NAMES = ["zebra", "ant", "moth"]

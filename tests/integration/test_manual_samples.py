@@ -1,7 +1,6 @@
 """Runs the manual's code against a real daemon. docs/building.md explains the marks."""
 
 import functools
-import importlib
 import json
 import os
 import shlex
@@ -61,13 +60,11 @@ def unused(monkeypatch):
 
 
 @pytest.fixture
-def libraries(page, tmp_path, monkeypatch):
+def libraries(page, request, monkeypatch):
     """Keeps them off the network and out of $HOME, and resets their globals."""
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     if page == "datasets":
-        config = importlib.import_module("datasets.config")
-        monkeypatch.setattr(config, "HF_HUB_OFFLINE", True)
-        monkeypatch.setattr(config, "HF_DATASETS_CACHE", tmp_path / "huggingface")
+        request.getfixturevalue("offline_datasets")
     yield
     if state := sys.modules.get("accelerate.state"):
         state.AcceleratorState._reset_state(reset_partial_state=True)
